@@ -1,0 +1,1 @@
+"""Tell which model made a profiler trace."""

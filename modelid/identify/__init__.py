@@ -1,0 +1,1 @@
+"""From an op table to an identification."""

@@ -1,0 +1,1 @@
+"""Fit, calibrate and evaluate bundles. Needs the `train` extra."""

@@ -1,0 +1,116 @@
+"""Labelled op tables on disk: xz-compressed JSON Lines, one capture a line."""
+
+import hashlib
+import lzma
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from modelid.errors import ModelIdError
+from modelid.files import write_atomically
+from modelid.optable import KernelUse, OpRow, OpTable
+
+CORPUS_FORMAT = 1
+CORPUS_GLOB = "*.jsonl.xz"
+
+
+class Labels(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
+    """What is known of a capture; None is unlabelled.
+
+    Attributes:
+        name: The model's name, which is its catalogue entry's if it has one.
+        group: Captures of one group are never on both sides of a split.
+        domain: One of `DOMAINS`, or `NO_MODEL`; likewise `architecture`.
+        scale: The bucket, where `params` is not known.
+        run: What was recorded, such as `forward`, `training` or `generate`.
+    """
+
+    name: str
+    group: str
+    family: str | None = None
+    lineage: str | None = None
+    domain: str | None = None
+    architecture: str | None = None
+    params: int | None = None
+    scale: str | None = None
+    precision: str | None = None
+    run: str | None = None
+    device: str | None = None
+
+
+@dataclass(frozen=True)
+class Capture:
+    labels: Labels
+    table: OpTable
+
+
+class _Record(msgspec.Struct, omit_defaults=True):
+    format: int
+    labels: Labels
+    rows: list[tuple[str, tuple[str, ...], Any, int]]
+    has_counts: bool = True
+    kernels: dict[str, KernelUse] = {}
+    modules: dict[str, int] = {}
+    sources: list[str] = []
+    annotations: dict[str, int] = {}
+    truncated: bool = False
+
+
+def _frozen(dims: Any) -> Any:
+    return tuple(_frozen(item) if isinstance(item, list) else item for item in dims)
+
+
+def _encode(capture: Capture) -> bytes:
+    table = capture.table
+    record = _Record(
+        CORPUS_FORMAT,
+        capture.labels,
+        sorted(table.rows, key=repr),
+        table.has_counts,
+        dict(table.kernels),
+        dict(table.modules),
+        sorted(table.sources),
+        dict(table.annotations),
+        table.truncated,
+    )
+    return msgspec.json.encode(record, order="deterministic") + b"\n"
+
+
+def _decode(record: _Record) -> Capture:
+    table = OpTable(
+        rows=tuple(OpRow(name, types, _frozen(dims), calls) for name, types, dims, calls in record.rows),
+        has_counts=record.has_counts,
+        kernels=record.kernels,
+        modules=record.modules,
+        sources=frozenset(record.sources),
+        annotations=record.annotations,
+        truncated=record.truncated,
+    )
+    return Capture(record.labels, table)
+
+
+def write_captures(path: Path, captures: Iterable[Capture]) -> None:
+    write_atomically(path, lzma.compress(b"".join(map(_encode, captures))))
+
+
+def read_captures(path: Path) -> list[Capture]:
+    try:
+        records = msgspec.json.Decoder(_Record).decode_lines(lzma.decompress(path.read_bytes()))
+    except (OSError, lzma.LZMAError, msgspec.DecodeError) as error:
+        raise ModelIdError(f"{path}: cannot read the captures: {error}") from error
+    if any(record.format > CORPUS_FORMAT for record in records):
+        raise ModelIdError(f"{path}: written by a newer modelid; upgrade modelid to read it")
+    return list(map(_decode, records))
+
+
+def read_corpus(folder: Path) -> list[Capture]:
+    return [capture for path in sorted(folder.glob(CORPUS_GLOB)) for capture in read_captures(path)]
+
+
+def corpus_hash(captures: Iterable[Capture]) -> str:
+    """A digest of the captures' content, whatever their order and compression."""
+    digests = sorted(hashlib.sha256(_encode(capture)).digest() for capture in captures)
+    return hashlib.sha256(b"".join(digests)).hexdigest()

@@ -1,0 +1,1 @@
+"""Canonical ops, and the geometry that they reveal."""

@@ -1,0 +1,38 @@
+"""The sizes of a model, and of the run that a trace shows."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Component:
+    """One network of a pipeline."""
+
+    role: str  # text encoder, denoiser, VAE or vision encoder
+    checkpoint: str | None = None
+    params: int | None = None
+    hidden: int | None = None
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """Sizes of the whole model, over all ranks. Whatever the trace does not establish is None."""
+
+    params: int | None = None
+    active_params: int | None = None
+    layers: int | None = None
+    hidden: int | None = None
+    ffn: int | None = None
+    heads: int | None = None
+    kv_heads: int | None = None
+    head_dim: int | None = None
+    vocab: int | None = None
+    experts: int | None = None
+    top_k: int | None = None
+    tensor_parallel: int | None = None
+    mode: str | None = None  # training or inference
+    batch: int | None = None
+    sequence: int | None = None
+    weight_precision: str | None = None
+    activation_precision: str | None = None
+    attention_precision: str | None = None
+    components: tuple[Component, ...] = ()

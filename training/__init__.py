@@ -1,0 +1,1 @@
+"""The recipe of the shipped corpus and catalogue. Needs the `capture` extra."""
