@@ -1,0 +1,1 @@
+"""Records a zoo entry under the profiler."""
