@@ -1,0 +1,160 @@
+"""Collect what a reader finds into an `OpTable` that does not depend on the order of finding."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sized
+from dataclasses import replace
+from math import isfinite
+
+from modelid.optable import Dims, KernelUse, OpRow, OpTable
+from modelid.readers import limits
+from modelid.readers.cells import DimsParser, parse_types
+
+GRAPH_LAUNCH = "GraphLaunch"
+GRAPH_LAUNCH_CALLS = ("cudaGraphLaunch", "hipGraphLaunch", "cuGraphLaunch")
+
+_MODULE_PREFIX = "nn.Module: "
+# Older schemas and text tables file PyTorch's own record_function ranges among the ops.
+_RANGE_PREFIXES = ("ProfilerStep#", "ProfilerStep*", "Optimizer.", "enumerate(DataLoader)", "## ")
+_SOURCE_FILE = re.compile(r"(.*?\.py)\(\d+\)", re.DOTALL)
+# An unescaped Windows path such as torch\nn\functional.py reaches us with control characters in it.
+_FORWARD_SLASHES = str.maketrans({"\\": "/", "\b": "/b", "\f": "/f", "\n": "/n", "\r": "/r", "\t": "/t"})
+_LONGEST_KERNEL_US = 1e15
+
+
+class TableBuilder:
+    def __init__(self) -> None:
+        self.has_counts = True
+        self._truncated = False
+        self._warnings: list[str] = []
+        self._rows: Counter[tuple[str, tuple[str, ...], Dims]] = Counter()
+        self._kernel_calls: Counter[str] = Counter()
+        # Whole nanoseconds, because a sum of floats depends on the order of its terms.
+        self._kernel_ns: Counter[str] = Counter()
+        self._instances: defaultdict[str, set[str]] = defaultdict(set)
+        self._sources: set[str] = set()
+        self._annotations: Counter[str] = Counter()
+        self._dims_parser = DimsParser()
+        self._parsed_dims: dict[str, Dims] = {}
+        self._parsed_types: dict[str, tuple[str, ...]] = {}
+        self._kept_chars = 0
+
+    @property
+    def op_calls(self) -> int:
+        return self._rows.total()
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self._rows or self._kernel_calls or self._instances)
+
+    def warn(self, message: str, *, truncated: bool = False) -> None:
+        self._warnings.append(message)
+        self._truncated |= truncated
+
+    def dims(self, text: str) -> Dims:
+        if text not in self._parsed_dims:
+            self._admit(self._parsed_dims, text, "op rows")
+            self._parsed_dims[text] = self._dims_parser.parse(text)
+        return self._parsed_dims[text]
+
+    def types(self, text: str) -> tuple[str, ...]:
+        if text not in self._parsed_types:
+            self._admit(self._parsed_types, text, "op rows")
+            self._parsed_types[text] = parse_types(text)
+        return self._parsed_types[text]
+
+    def add_op(self, name: str, types: tuple[str, ...], dims: Dims, calls: int) -> None:
+        if name.startswith(_RANGE_PREFIXES) or name.startswith(_MODULE_PREFIX):
+            self.add_annotation(name, calls)
+            return
+        if types and dims and len(types) != len(dims):
+            # Later steps index both lists by the argument's position.
+            types, dims = types + ("",) * (len(dims) - len(types)), dims + ((),) * (len(types) - len(dims))
+        key = (name, types, dims)
+        known = self._rows.get(key)
+        if known is None:
+            self._admit(self._rows, name, "op rows")
+        self._rows[key] = (known or 0) + calls
+
+    def add_kernel(self, name: str, calls: int, microseconds: float) -> None:
+        if name not in self._kernel_calls:
+            self._admit(self._kernel_calls, name, "kernels")
+        self._kernel_calls[name] += calls
+        if isfinite(microseconds) and 0 < microseconds < _LONGEST_KERNEL_US:
+            self._kernel_ns[name] += round(microseconds * 1000)
+
+    def add_annotation(self, name: str, calls: int) -> None:
+        if name.startswith(_MODULE_PREFIX):
+            self.add_frame(name)
+            return
+        if name.startswith(("ProfilerStep#", "ProfilerStep*")):
+            name = "ProfilerStep"
+        if name not in self._annotations:
+            self._admit(self._annotations, name, "annotations")
+        self._annotations[name] += calls
+
+    def add_frame(self, name: str, *, count_instance: bool = True) -> None:
+        """Note a Python stack frame: 'nn.Module: Linear_3' or 'torch/nn/functional.py(12): linear'."""
+        if name.startswith(_MODULE_PREFIX):
+            module, instance = split_instance(name.removeprefix(_MODULE_PREFIX))
+            self._admit(self._instances, "" if module in self._instances else module, "modules")
+            instances = self._instances[module]
+            if instance and count_instance and instance not in instances:
+                self._admit(instances, instance, "instances of a module")
+                instances.add(instance)
+        elif ".py(" in name and (found := _SOURCE_FILE.match(name)):
+            path = found[1]
+            if "\\" in path or not path.isprintable():
+                path = path.translate(_FORWARD_SLASHES)
+            source = "/".join([part for part in path.split("/") if part][-3:])
+            if source not in self._sources:
+                self._admit(self._sources, source, "source files")
+                self._sources.add(source)
+
+    def build(self) -> OpTable:
+        warnings = list(self._warnings)
+        if self._dims_parser.symbolic:
+            warnings.append("some sizes are symbolic or negative; each was read as 1")
+        if unreadable := self._dims_parser.unreadable:
+            warnings.append(f"ignored {count_of(unreadable, 'list')} of shapes that could not be parsed")
+        rows = [OpRow(*key, calls if self.has_counts else 1) for key, calls in self._rows.items()]
+        return OpTable(
+            rows=in_order(rows),
+            has_counts=self.has_counts,
+            kernels={
+                name: KernelUse(calls, self._kernel_ns[name] / 1000)
+                for name, calls in sorted(self._kernel_calls.items())
+            },
+            modules={name: len(instances) for name, instances in sorted(self._instances.items())},
+            sources=frozenset(self._sources),
+            annotations=dict(sorted(self._annotations.items())),
+            truncated=self._truncated,
+            warnings=tuple(warnings),
+        )
+
+    def _admit(self, collection: Sized, text: str, what: str) -> None:
+        """Refuse one more distinct entry if memory would no longer be bounded."""
+        self._kept_chars += len(text)
+        if len(collection) >= limits.DISTINCT_ROWS:
+            raise limits.exceeded("the input", limits.DISTINCT_ROWS, f"distinct {what}")
+        if self._kept_chars > limits.DISTINCT_BYTES:
+            raise limits.exceeded("the text of the distinct names and shapes", limits.DISTINCT_BYTES)
+
+
+def split_instance(module: str) -> tuple[str, str]:
+    """'Linear_3' as its class and its instance number, which may be empty."""
+    name, _, number = module.rpartition("_")
+    return (name, number) if name and number.isdecimal() else (module, "")
+
+
+def in_order(rows: list[OpRow]) -> tuple[OpRow, ...]:
+    # Shapes are compared as text, since a shape and a list of shapes have no order.
+    return tuple(sorted(rows, key=lambda row: (row.name, row.types, repr(row.dims))))
+
+
+def with_warning(table: OpTable, message: str, *, truncated: bool = False) -> OpTable:
+    return replace(table, warnings=(*table.warnings, message), truncated=table.truncated or truncated)
+
+
+def count_of(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,96 @@
+"""Tell a file's format from its content, unwrap it, and hand it to its reader."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from modelid.errors import ModelIdError
+from modelid.optable import OpTable
+from modelid.readers import csv_table, foreign, json_trace, key_averages, limits
+from modelid.readers.builder import with_warning
+from modelid.readers.stream import GZIP_MAGIC, ByteStream, as_utf8, wide_encoding
+
+Reader = Callable[[ByteStream], OpTable]
+
+_HEAD_BYTES = 128 << 10
+_ZIP_MAGIC = b"PK\x03\x04"
+_TAR_MAGIC_OFFSET = 257
+
+
+def read_file(path: Path) -> OpTable:
+    """Read one file. The error gives the cause alone, for the caller to add the name."""
+    try:
+        with path.open("rb", buffering=0) as file:
+            return read_stream(ByteStream.of_file(file), path.name)
+    except OSError as error:
+        raise ModelIdError(f"cannot read: {error.strerror or error}") from None
+
+
+def read_stream(stream: ByteStream, file_name: str = "", wrappers: int = 0) -> OpTable:
+    """Read any supported format. `file_name` serves only to word a refusal."""
+    if wrappers > limits.WRAPPERS:
+        raise limits.exceeded("the nesting of archives", limits.WRAPPERS, "levels")
+    read_inner = partial(read_stream, file_name=file_name, wrappers=wrappers + 1)
+    head = stream.peek(_HEAD_BYTES)
+    if head.startswith(GZIP_MAGIC):
+        return _read_gzip(stream, read_inner)
+    if head.startswith(b"ustar", _TAR_MAGIC_OFFSET):
+        from modelid.readers.tar_archive import read_tar
+
+        return read_tar(stream, read_inner)
+    if head.startswith(_ZIP_MAGIC):
+        from modelid.readers.workbook import read_workbook
+
+        return read_workbook(stream)
+    if encoding := wide_encoding(head):
+        return read_inner(as_utf8(stream, encoding))
+    if reader := _table_reader(head):
+        return reader(stream)
+    try:
+        if json_trace.is_json(head):
+            return json_trace.read_json_trace(stream)
+        raise ModelIdError(_why_unknown(head))
+    except ModelIdError as error:
+        is_pytorch = b"aten::" in head
+        raise ModelIdError((not is_pytorch and foreign.describe(head, file_name)) or str(error)) from None
+
+
+def holds_table(path: Path) -> bool:
+    """Whether a text file starts like an op table."""
+    try:
+        with path.open("rb") as file:
+            head = file.read(_HEAD_BYTES)
+    except OSError:
+        return False
+    if encoding := wide_encoding(head):
+        head = head.decode(encoding, "replace").encode()
+    return _table_reader(head) is not None
+
+
+def _table_reader(head: bytes) -> Reader | None:
+    if json_trace.is_json(head):
+        return None
+    if header := csv_table.find_header(head):
+        return partial(csv_table.read_csv, header_offset=header[0], delimiter=header[1])
+    return key_averages.read_key_averages if key_averages.is_key_averages(head) else None
+
+
+def _read_gzip(stream: ByteStream, read_inner: Reader) -> OpTable:
+    from modelid.readers.gzip_stream import Inflater
+
+    inflater = Inflater(stream)
+    try:
+        table = read_inner(ByteStream(inflater))
+    except ModelIdError as error:
+        if inflater.damage:
+            raise ModelIdError(f"{inflater.damage}, and no op could be read before that point") from error
+        raise
+    return with_warning(table, inflater.damage, truncated=True) if inflater.damage else table
+
+
+def _why_unknown(head: bytes) -> str:
+    if not head.strip(b" \t\r\n\0\xef\xbb\xbf"):
+        return "the file is empty; the profiler may not have finished writing it"
+    if foreign.is_binary(head):
+        return "a binary file of unknown format; supply a PyTorch profiler trace or a TraceLens report"
+    return "neither a profiler trace nor an op table with the columns 'name', 'Input type' and 'Input Dims'"

@@ -1,0 +1,175 @@
+"""Stream the objects of one huge JSON array, past damage.
+
+A chunk is cut between two objects and decoded in one call. A wrong cut cannot go unnoticed, as it
+fails to parse. Only a chunk that fails is walked event by event, to repair or drop the bad ones.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import msgspec
+
+from modelid.errors import ModelIdError
+from modelid.readers import limits
+from modelid.readers.builder import TableBuilder, count_of
+from modelid.readers.json_repair import repair
+from modelid.readers.stream import CHUNK_BYTES, ByteStream
+
+Event = TypeVar("Event")
+
+_ANY_VALUE = msgspec.json.Decoder(msgspec.Raw)
+_VALUE_END = re.compile(r"trailing characters \(byte (\d+)\)")
+_SEPARATORS = re.compile(rb"[\s,]*+")
+_ARRAY_END = re.compile(rb"\}(?=\s*+,?\s*+\])")
+_TYPICAL_EVENT_BYTES = 400
+_CUT_WINDOW = 4 << 10
+# Losing more of the op events than this share makes counts unsafe.
+_MATERIAL_LOSS = 0.01
+
+
+@dataclass(frozen=True)
+class EventSyntax(Generic[Event]):
+    """How one trace format writes its events.
+
+    Attributes:
+        boundary: Matches the closing brace of an event that another event follows.
+        marker: Matches once in each event.
+        not_an_op: Matches in an event whose loss changes no op row.
+        salvage: Picks the needed fields out of one event that is not JSON, or gives None.
+    """
+
+    decoder: msgspec.json.Decoder[list[Event]]
+    boundary: re.Pattern[bytes]
+    marker: re.Pattern[bytes]
+    not_an_op: re.Pattern[bytes]
+    salvage: Callable[[bytes], Event | None]
+
+
+class EventReader(Generic[Event]):
+    """Reads from just after the array's opening bracket."""
+
+    def __init__(self, stream: ByteStream, syntax: EventSyntax[Event]) -> None:
+        self._stream = stream
+        self._syntax = syntax
+        self._closed = False
+        self._more_follow = False
+        self._faults: set[str] = set()
+        self._dropped = 0
+        self._lost_ops = 0
+
+    @property
+    def ended_early(self) -> bool:
+        return not self._closed
+
+    def batches(self) -> Iterator[list[Event]]:
+        pending = b""
+        at_end = False
+        while not (self._closed or at_end):
+            if len(pending) > limits.EVENT_BYTES:
+                raise limits.exceeded("one event", limits.EVENT_BYTES)
+            # Doubling keeps the work linear when one event spans many chunks.
+            wanted = max(CHUNK_BYTES // 2, min(len(pending), limits.EVENT_BYTES + 1 - len(pending)))
+            chunk = self._stream.read_at_least(wanted)
+            at_end = not chunk
+            try:
+                events, pending = self._take_events(pending + chunk, at_end)
+            except RecursionError:
+                raise ModelIdError("an event exceeds the limit of nesting that JSON may have") from None
+            yield events
+        self._read_trailer(pending)
+
+    def report(self, builder: TableBuilder) -> None:
+        """Warn of what was repaired or lost. Call it once the builder has all the ops."""
+        if self._faults:
+            builder.warn(f"repaired invalid JSON: {'; '.join(sorted(self._faults))}")
+        if self._dropped:
+            material = self._lost_ops > _MATERIAL_LOSS * builder.op_calls
+            builder.warn(f"dropped {count_of(self._dropped, 'damaged event')}", truncated=material)
+        if self._more_follow:
+            builder.warn("ignored events after the end of the first trace", truncated=self._dropped > 0)
+        if not self._closed:
+            builder.warn("the trace is cut short; ops may be missing and counts too low", truncated=True)
+
+    def _take_events(self, data: bytes, at_end: bool) -> tuple[list[Event], bytes]:
+        """The complete events at the start of `data`, and the rest of it."""
+        boundary = self._syntax.boundary
+        cut = boundary.search(data, max(0, len(data) - _CUT_WINDOW))
+        cut = cut or max(boundary.finditer(data), key=re.Match.end, default=None)
+        if cut and not at_end:
+            start = _skip_separators(data, 0)
+            events = self._decode(memoryview(data)[start : cut.start() + 1])
+            if events is not None:
+                return events, data[cut.start() + 1 :]
+        return self._walk(data, at_end)
+
+    def _decode(self, events: memoryview | bytes) -> list[Event] | None:
+        array = b"".join((b"[", events, b"]"))
+        try:
+            return self._syntax.decoder.decode(array)
+        except (msgspec.DecodeError, UnicodeError):
+            array, faults = repair(array)
+        try:
+            decoded = self._syntax.decoder.decode(array) if faults else None
+        except (msgspec.DecodeError, UnicodeError):
+            return None
+        self._faults |= faults
+        return decoded
+
+    def _walk(self, data: bytes, at_end: bool) -> tuple[list[Event], bytes]:
+        events: list[Event] = []
+        start = 0
+        while (start := _skip_separators(data, start)) < len(data):
+            if data.startswith(b"]", start):
+                self._closed = True
+                break
+            end = self._event_end(data, start, at_end)
+            if end is None:
+                break
+            events += self._decode(data[start:end]) or self._salvage(data[start:end])
+            start = end
+        return events, data[start:]
+
+    def _event_end(self, data: bytes, start: int, at_end: bool) -> int | None:
+        """Where the event at `start` ends, or None if `data` does not reach that far."""
+        try:
+            _ANY_VALUE.decode(memoryview(data)[start:])
+        except msgspec.DecodeError as error:
+            # The decoder tells how far one well-formed value reaches only in its message.
+            if found := _VALUE_END.search(str(error)):
+                end = start + int(found[1]) - 1
+                if data.startswith((b",", b"]", b"{"), end):
+                    return end
+            elif "truncated" in str(error):
+                return None
+        else:
+            return len(data) if at_end else None
+        found_end = self._syntax.boundary.search(data, start)
+        if at_end and not found_end:
+            found_end = _ARRAY_END.search(data, start)
+        return found_end.start() + 1 if found_end else None
+
+    def _salvage(self, text: bytes) -> list[Event]:
+        # Two markers mean that the remains of two events have run together.
+        is_one_event = len(self._syntax.marker.findall(text)) == 1 and b"\0\0" not in text
+        if is_one_event and (event := self._syntax.salvage(text)) is not None:
+            self._faults.add("unescaped quotes or other faults within an event")
+            return [event]
+        self._dropped += 1
+        if self._dropped > limits.DROPPED_EVENTS:
+            raise limits.exceeded("the damage", limits.DROPPED_EVENTS, "unreadable events")
+        if not (is_one_event and self._syntax.not_an_op.search(text)):
+            self._lost_ops += max(1, len(text) // _TYPICAL_EVENT_BYTES)
+        return []
+
+    def _read_trailer(self, rest: bytes) -> None:
+        """Read on to the end, where gzip keeps its checksum, unless a second trace begins."""
+        if self._closed:
+            self._stream.put_back(rest)
+            self._more_follow = any(map(self._syntax.marker.search, self._stream))
+
+
+def _skip_separators(data: bytes, start: int) -> int:
+    found = _SEPARATORS.match(data, start)
+    return found.end() if found else start

@@ -1,0 +1,35 @@
+"""The stated limits on input. Each is far above real use; docs/inputs.md lists them."""
+
+from modelid.errors import ModelIdError
+
+MB = 1 << 20
+
+EVENT_BYTES = 16 * MB
+HEADER_BYTES = 64 * MB
+DROPPED_EVENTS = 10_000
+DISTINCT_ROWS = 250_000
+DISTINCT_BYTES = 128 * MB
+
+CELL_CHARS = 1 * MB
+CELL_NESTING = 16
+RANK = 64
+ELEMENTS = 2**63 - 1
+CALLS = 10**15
+
+TABLE_BYTES = 256 * MB
+TABLE_ROWS = 2_000_000
+WORKBOOK_BYTES = 100 * MB
+WORKBOOK_UNPACKED_BYTES = 512 * MB
+SHEET_CELLS = 20_000_000
+
+# Real traces inflate 10 to 30 times. The ratio is checked only past the allowance.
+INFLATION_RATIO = 500
+INFLATION_ALLOWANCE = 64 * MB
+WRAPPERS = 4
+ARCHIVE_MEMBERS = 1_000
+
+
+def exceeded(what: str, limit: int, unit: str = "") -> ModelIdError:
+    """The refusal for `what` beyond `limit`, which is in bytes unless a unit is named."""
+    amount = f"{limit:,} {unit}" if unit else f"{limit / MB:g} MB"
+    return ModelIdError(f"{what} exceeds the limit of {amount}")

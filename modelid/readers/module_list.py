@@ -1,0 +1,31 @@
+"""nn_modules.txt: the `nn.Module` class names that TraceLens lists beside its condensed table."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+from modelid.errors import ModelIdError
+from modelid.optable import OpTable
+from modelid.readers import limits
+from modelid.readers.builder import split_instance, with_warning
+from modelid.readers.stream import ByteStream, decode_text, wide_encoding
+
+FILE_NAME = "nn_modules.txt"
+_ENTRY = re.compile(r"(?:nn\.Module:\s*)?([^\W\d][\w.]*)")
+
+
+def with_module_list(table: OpTable, folder: Path) -> OpTable:
+    """The table with the modules listed in `folder`, if it has such a list."""
+    path = folder / FILE_NAME
+    try:
+        if not path.is_file():
+            return table
+        with path.open("rb") as file:
+            data = ByteStream.of_file(file).read_all("the list", limits.EVENT_BYTES)
+    except (OSError, ModelIdError) as error:
+        return with_warning(table, f"ignored {FILE_NAME}: {getattr(error, 'strerror', None) or error}")
+    encoding = wide_encoding(data)
+    text = data.decode(encoding, "replace") if encoding else decode_text(data)
+    entries = (_ENTRY.fullmatch(line.strip(" \t\"',;")) for line in text.splitlines())
+    listed = {split_instance(entry[1])[0]: 0 for entry in entries if entry}
+    return replace(table, modules=dict(sorted({**listed, **table.modules}.items())))

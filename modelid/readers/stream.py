@@ -1,0 +1,85 @@
+"""Bytes as a one-way stream of chunks, so that memory stays flat and pipes work."""
+
+import codecs
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import IO
+
+from modelid.readers import limits
+
+# Small enough that a chunk and the events decoded from it stay in the CPU's cache.
+CHUNK_BYTES = 256 << 10
+GZIP_MAGIC = b"\x1f\x8b"
+
+
+class ByteStream:
+    def __init__(self, chunks: Iterable[bytes]) -> None:
+        self._chunks = iter(chunks)
+        self._ahead = b""
+
+    @classmethod
+    def of_file(cls, file: IO[bytes]) -> "ByteStream":
+        return cls(iter(partial(file.read, CHUNK_BYTES), b""))
+
+    def peek(self, size: int) -> bytes:
+        """The next `size` bytes, or all that are left, without consuming them."""
+        self._fill(size)
+        return self._ahead[:size]
+
+    def read(self, size: int) -> bytes:
+        """The next `size` bytes, or all that are left."""
+        self._fill(size)
+        data, self._ahead = self._ahead[:size], self._ahead[size:]
+        return data
+
+    def read_at_least(self, size: int) -> bytes:
+        """Whole chunks that hold `size` bytes or more, which spares a copy; empty at the end."""
+        self._fill(size)
+        data, self._ahead = self._ahead, b""
+        return data
+
+    def read_all(self, what: str, limit: int) -> bytes:
+        data = self.read_at_least(limit + 1)
+        if len(data) > limit:
+            raise limits.exceeded(what, limit)
+        return data
+
+    def put_back(self, data: bytes) -> None:
+        self._ahead = data + self._ahead
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(partial(self.read_at_least, 1), b"")
+
+    def _fill(self, size: int) -> None:
+        parts = [self._ahead] if self._ahead else []
+        missing = size - len(self._ahead)
+        while missing > 0 and (chunk := next(self._chunks, None)) is not None:
+            parts.append(chunk)
+            missing -= len(chunk)
+        self._ahead = b"".join(parts)
+
+
+def wide_encoding(head: bytes) -> str | None:
+    """The encoding of text in UTF-16 or UTF-32, as Excel and PowerShell write it."""
+    if head.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
+        return "utf-32"
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return "utf-16"
+    even, odd = head[0:32:2], head[1:32:2]
+    if odd and all(even) and not any(odd):
+        return "utf-16-le"
+    if odd and all(odd) and not any(even):
+        return "utf-16-be"
+    return None
+
+
+def as_utf8(stream: ByteStream, encoding: str) -> ByteStream:
+    return ByteStream(text.encode() for text in codecs.iterdecode(stream, encoding, "replace"))
+
+
+def decode_text(data: bytes) -> str:
+    """UTF-8, or else the code page in which Excel saves a plain CSV."""
+    try:
+        return data.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return data.removeprefix(codecs.BOM_UTF8).decode("cp1252", "replace")
