@@ -14,8 +14,8 @@ from modelid.readers.stream import ByteStream
 from modelid.readers.tabular import HEADER_SEARCH_ROWS, find_columns, read_rows
 
 _PREFERRED_SHEETS = ("unified_perf_summary", "ops_unique_args")
-_COLUMN_LETTERS = re.compile(rb"""r=["']([A-Za-z]{2,})[0-9]""")
-_ROW_NUMBER = re.compile(rb"""r=["'][A-Za-z]*+([0-9]{4,})["']""")
+_COLUMN_LETTERS = re.compile(rb"""r(?<=\sr)=["']([A-Za-z]{2,})[0-9]""")
+_ROW_NUMBER = re.compile(rb"""r(?<=\sr)=["'][A-Za-z]*+([0-9]{4,})["']""")
 _OVERLAP_BYTES = 64
 
 
