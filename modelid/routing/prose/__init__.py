@@ -1,0 +1,1 @@
+"""The report in words, one module per section."""

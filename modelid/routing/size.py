@@ -1,0 +1,37 @@
+"""A model's size, as its profile or its name states it. It explains scores and never earns any."""
+
+import re
+from dataclasses import dataclass
+
+from modelid.fields import format_params
+from modelid.routing.profile import Profile
+
+_COUNT = r"(\d{1,4}(?:\.\d{1,3})?) ?([mbt])(?![a-z0-9])"
+_TOTAL = re.compile(rf"(?<![a-z0-9])(?<!\d\.)(?:(\d{{1,3}})x|e)?{_COUNT}")
+_ACTIVE = re.compile(rf"(?<![a-z0-9])a{_COUNT}")
+_UNITS = {"m": 1e6, "b": 1e9, "t": 1e12}
+
+
+@dataclass(frozen=True)
+class Size:
+    params: float
+    # Per token, for a mixture of experts.
+    active: float | None
+
+    def __str__(self) -> str:
+        return format_params(self.params)
+
+
+def size_of(profile: Profile) -> Size | None:
+    name = profile.model_id.lower().rpartition("/")[2]
+    stated = (profile.setting("parameter_count"), profile.setting("architecture.parameter_count"), name)
+    for text in stated:
+        counts = [
+            int(experts or 1) * float(n) * _UNITS[unit]
+            for experts, n, unit in _TOTAL.findall(str(text).lower())
+        ]
+        # The largest, because a name can also hold a context length, as in 14b-instruct-1m.
+        if counts and max(counts) >= 1e7:
+            active = _ACTIVE.search(name)
+            return Size(max(counts), float(active[1]) * _UNITS[active[2]] if active else None)
+    return None

@@ -1,0 +1,86 @@
+"""The weights of the capabilities and roles: `weights.toml`, with a user's tables laid over it."""
+
+import tomllib
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from modelid.errors import ModelIdError
+from modelid.routing.inputs import as_number, closest, parse_json_object, read_text, shown
+from modelid.routing.metrics import METRICS
+
+_DEFAULTS = Path(__file__).with_name("weights.toml")
+_KIND = "weights file"
+_RATES = [key for key, metric in METRICS.items() if metric.is_rate]
+
+
+@dataclass(frozen=True)
+class Weights:
+    """Each table sums to 1 and holds no zero."""
+
+    roles: Mapping[str, Mapping[str, float]]
+    capabilities: Mapping[str, Mapping[str, float]]
+    minimum_coverage: float
+    source: Path | None
+
+    def metrics_for(self, role: str) -> dict[str, float]:
+        """The share of a role's score that each metric carries."""
+        shares: dict[str, float] = defaultdict(float)
+        for capability, weight in self.roles[role].items():
+            for key, share in self.capabilities[capability].items():
+                shares[key] += weight * share
+        return dict(shares)
+
+
+def load_weights(path: Path | None = None) -> Weights:
+    defaults = _document(_DEFAULTS)
+    own = _document(path) if path else {}
+    source = path or _DEFAULTS
+    _check_names(source, "", own, defaults)
+
+    def tables(group: str, members: Collection[str]) -> dict[str, dict[str, float]]:
+        given = _check_names(source, f"{group}.", own.get(group, {}), defaults[group])
+        merged = defaults[group] | given
+        return {name: _shares(source, f"{group}.{name}.", table, members) for name, table in merged.items()}
+
+    stated = (defaults | own)["minimum_coverage"]
+    coverage = as_number(stated)
+    if coverage is None or not 0 <= coverage <= 1:
+        raise ModelIdError(f"{source}: minimum_coverage is {shown(stated)}; expected a share from 0 to 1")
+    return Weights(tables("roles", defaults["capabilities"]), tables("capabilities", _RATES), coverage, path)
+
+
+def _document(path: Path) -> dict[str, Any]:
+    text = read_text(path, _KIND)
+    if path.suffix.lower() == ".json" or text.lstrip().startswith("{"):
+        return parse_json_object(text, path, _KIND)
+    try:
+        return tomllib.loads("\n".join(text.splitlines()))
+    except (ValueError, RecursionError) as error:
+        raise ModelIdError(f"{path}: not a {_KIND}: invalid TOML: {error}") from error
+
+
+def _check_names(path: Path, place: str, table: object, known: Collection[str]) -> dict[str, Any]:
+    if not isinstance(table, dict):
+        raise ModelIdError(f"{path}: {place.rstrip('.')} is {shown(table)}; expected a table")
+    for name in table:
+        if name not in known:
+            meant = closest(name.lower(), known)
+            hint = f"did you mean {meant}?" if meant else f"expected one of {', '.join(known)}"
+            raise ModelIdError(f"{path}: unknown key {place}{name}; {hint}")
+    return table
+
+
+def _shares(path: Path, place: str, table: object, known: Collection[str]) -> dict[str, float]:
+    weights = {}
+    for name, value in _check_names(path, place, table, known).items():
+        weight = as_number(value)
+        if weight is None or not 0 <= weight <= 1e9:
+            raise ModelIdError(f"{path}: {place}{name} is {shown(value)}; expected a weight from 0 to 1e9")
+        if weight:
+            weights[name] = weight
+    if not weights:
+        raise ModelIdError(f"{path}: {place.rstrip('.')} needs at least one weight above 0")
+    return {name: weight / sum(weights.values()) for name, weight in weights.items()}
