@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 from torch import nn
 
@@ -14,31 +15,46 @@ _CONVOLUTIONS = (nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.ConvTranspose1d, nn.ConvTra
 # Raw parameters that are multiplied from the right, as (in, out), and those that are not, as (out, in).
 _RIGHT_HAND = re.compile(r"(\w+_)?proj(ection)?")
 _LEFT_HAND = re.compile(r"(\w+_)?weight")
+_PER_HEAD = ("q", "k", "v", "o", "r")  # XLNet stores these as (in, heads, head width).
 _NOT_A_MATMUL = re.compile(r"Norm|Pos(ition)?|Rotary|Scale|Bias")
 
 
 def list_weights(built: Built) -> tuple[Weight, ...]:
     uses: Counter[tuple[str, Shape]] = Counter()
-    # One module under two names (T5's embedding) is listed once; a tied head is a module of its own.
-    for path, module in built.module.named_modules():
+    modules = dict(built.module.named_modules())
+    for path, module in modules.items():
+        if path.rpartition(".")[2] == "shared" and _is_only_a_source(module, modules.values()):
+            continue
         calls = max((n for prefix, n in built.shared_uses.items() if path.startswith(prefix)), default=1)
-        for weight in _own_weights(path, module, built.sizes.get("hidden")):
+        for weight in _own_weights(path, module, built.sizes):
             uses[weight] += calls
     return tuple(Weight(kind, shape, count) for (kind, shape), count in sorted(uses.items()))
 
 
-def _own_weights(path: str, module: nn.Module, hidden: int | None) -> Iterator[tuple[str, Shape]]:
+def _is_only_a_source(shared: nn.Module, modules: Iterable[nn.Module]) -> bool:
+    """An encoder-decoder's shared table never runs if the two halves have modules tied to it."""
+    tables = (module for module in modules if isinstance(module, nn.Embedding) and module is not shared)
+    return any(table.weight is getattr(shared, "weight", None) for table in tables)
+
+
+def _own_weights(path: str, module: nn.Module, sizes: Mapping[str, Any]) -> Iterator[tuple[str, Shape]]:
+    owner = type(module).__name__
     if isinstance(module, _CONVOLUTIONS):
         yield "conv", tuple(module.weight.shape)
     elif isinstance(module, nn.Embedding | nn.EmbeddingBag):
         yield "embedding", tuple(module.weight.shape)
     elif isinstance(module, nn.Linear):
         yield "linear", tuple(module.weight.shape)
+    elif owner == "DbrxExpertGLU":  # It stacks its experts along the rows of three matrices.
+        yield "experts", (sizes["experts"], 2 * sizes["expert_ffn"], sizes["hidden"])
+        yield "experts", (sizes["experts"], sizes["hidden"], sizes["expert_ffn"])
     elif "parametrizations" not in path:
         for name, parameter in module.named_parameters(recurse=False):
             shape = tuple(parameter.shape)
-            if len(shape) == 3 and "expert" in f"{path} {type(module).__name__}".lower():
-                yield "experts", _oriented_experts(name, shape, hidden)
+            if len(shape) == 3 and "expert" in f"{path} {owner}".lower():
+                yield "experts", _oriented_experts(name, shape, sizes.get("hidden"))
+            elif len(shape) == 3 and name in _PER_HEAD:
+                yield "linear", (shape[1] * shape[2], shape[0])
             elif len(shape) == 2:
                 yield from _matrix(module, name, shape)
 
