@@ -14,12 +14,15 @@ GRAPH_LAUNCH = "GraphLaunch"
 GRAPH_LAUNCH_CALLS = ("cudaGraphLaunch", "hipGraphLaunch", "cuGraphLaunch")
 
 _MODULE_PREFIX = "nn.Module: "
+_STEP_PREFIXES = ("ProfilerStep#", "ProfilerStep*")
 # Older schemas and text tables file PyTorch's own record_function ranges among the ops.
-_RANGE_PREFIXES = ("ProfilerStep#", "ProfilerStep*", "Optimizer.", "enumerate(DataLoader)", "## ")
+_RANGE_PREFIXES = (*_STEP_PREFIXES, _MODULE_PREFIX, "Optimizer.", "enumerate(DataLoader)", "## ")
 _SOURCE_FILE = re.compile(r"(.*?\.py)\(\d+\)", re.DOTALL)
 # An unescaped Windows path such as torch\nn\functional.py reaches us with control characters in it.
 _FORWARD_SLASHES = str.maketrans({"\\": "/", "\b": "/b", "\f": "/f", "\n": "/n", "\r": "/r", "\t": "/t"})
 _LONGEST_KERNEL_US = 1e15
+_RECENT_FRAMES = 20_000
+_LONGEST_RECENT_FRAME = 1_000
 
 
 class TableBuilder:
@@ -33,10 +36,11 @@ class TableBuilder:
         self._kernel_ns: Counter[str] = Counter()
         self._instances: defaultdict[str, set[str]] = defaultdict(set)
         self._sources: set[str] = set()
+        self._recent_frames: set[str] = set()
         self._annotations: Counter[str] = Counter()
         self._dims_parser = DimsParser()
-        self._parsed_dims: dict[str, Dims] = {}
-        self._parsed_types: dict[str, tuple[str, ...]] = {}
+        self._parsed_dims: dict[str | bytes, Dims] = {}
+        self._parsed_types: dict[str | bytes, tuple[str, ...]] = {}
         self._kept_chars = 0
 
     @property
@@ -51,20 +55,20 @@ class TableBuilder:
         self._warnings.append(message)
         self._truncated |= truncated
 
-    def dims(self, text: str) -> Dims:
-        if text not in self._parsed_dims:
-            self._admit(self._parsed_dims, text, "op rows")
-            self._parsed_dims[text] = self._dims_parser.parse(text)
-        return self._parsed_dims[text]
+    def dims(self, cell: str | bytes) -> Dims:
+        if cell not in self._parsed_dims:
+            self._admit(self._parsed_dims, cell, "op rows")
+            self._parsed_dims[cell] = self._dims_parser.parse(_as_text(cell))
+        return self._parsed_dims[cell]
 
-    def types(self, text: str) -> tuple[str, ...]:
-        if text not in self._parsed_types:
-            self._admit(self._parsed_types, text, "op rows")
-            self._parsed_types[text] = parse_types(text)
-        return self._parsed_types[text]
+    def types(self, cell: str | bytes) -> tuple[str, ...]:
+        if cell not in self._parsed_types:
+            self._admit(self._parsed_types, cell, "op rows")
+            self._parsed_types[cell] = parse_types(_as_text(cell))
+        return self._parsed_types[cell]
 
     def add_op(self, name: str, types: tuple[str, ...], dims: Dims, calls: int) -> None:
-        if name.startswith(_RANGE_PREFIXES) or name.startswith(_MODULE_PREFIX):
+        if name.startswith(_RANGE_PREFIXES):
             self.add_annotation(name, calls)
             return
         if types and dims and len(types) != len(dims):
@@ -85,31 +89,27 @@ class TableBuilder:
 
     def add_annotation(self, name: str, calls: int) -> None:
         if name.startswith(_MODULE_PREFIX):
-            self.add_frame(name)
+            self.add_frames({name})
             return
-        if name.startswith(("ProfilerStep#", "ProfilerStep*")):
+        if name.startswith(_STEP_PREFIXES):
             name = "ProfilerStep"
         if name not in self._annotations:
             self._admit(self._annotations, name, "annotations")
         self._annotations[name] += calls
 
-    def add_frame(self, name: str, *, count_instance: bool = True) -> None:
-        """Note a Python stack frame: 'nn.Module: Linear_3' or 'torch/nn/functional.py(12): linear'."""
-        if name.startswith(_MODULE_PREFIX):
-            module, instance = split_instance(name.removeprefix(_MODULE_PREFIX))
-            self._admit(self._instances, "" if module in self._instances else module, "modules")
-            instances = self._instances[module]
-            if instance and count_instance and instance not in instances:
-                self._admit(instances, instance, "instances of a module")
-                instances.add(instance)
-        elif ".py(" in name and (found := _SOURCE_FILE.match(name)):
-            path = found[1]
-            if "\\" in path or not path.isprintable():
-                path = path.translate(_FORWARD_SLASHES)
-            source = "/".join([part for part in path.split("/") if part][-3:])
-            if source not in self._sources:
-                self._admit(self._sources, source, "source files")
-                self._sources.add(source)
+    def add_frames(self, names: set[str], *, count_instances: bool = True) -> None:
+        """Note Python stack frames: 'nn.Module: Linear_3' or 'torch/nn/functional.py(12): linear'."""
+        new = names - self._recent_frames
+        for name in new:
+            if name.startswith(_MODULE_PREFIX):
+                module, instance = split_instance(name.removeprefix(_MODULE_PREFIX))
+                self._add_module(module, instance if count_instances else "")
+            elif ".py(" in name and (found := _SOURCE_FILE.match(name)):
+                self._add_source(found[1])
+        # Names of built-in methods hold addresses, so the set of all names would grow with the trace.
+        if len(self._recent_frames) > _RECENT_FRAMES:
+            self._recent_frames.clear()
+        self._recent_frames.update(name for name in new if len(name) < _LONGEST_RECENT_FRAME)
 
     def build(self) -> OpTable:
         warnings = list(self._warnings)
@@ -132,13 +132,33 @@ class TableBuilder:
             warnings=tuple(warnings),
         )
 
-    def _admit(self, collection: Sized, text: str, what: str) -> None:
+    def _add_module(self, module: str, instance: str) -> None:
+        if module not in self._instances:
+            self._admit(self._instances, module, "modules")
+        instances = self._instances[module]
+        if instance and instance not in instances:
+            self._admit(instances, instance, "instances of a module")
+            instances.add(instance)
+
+    def _add_source(self, path: str) -> None:
+        if "\\" in path or not path.isprintable():
+            path = path.translate(_FORWARD_SLASHES)
+        source = "/".join([part for part in path.split("/") if part][-3:])
+        if source not in self._sources:
+            self._admit(self._sources, source, "source files")
+            self._sources.add(source)
+
+    def _admit(self, collection: Sized, text: Sized, what: str) -> None:
         """Refuse one more distinct entry if memory would no longer be bounded."""
         self._kept_chars += len(text)
         if len(collection) >= limits.DISTINCT_ROWS:
             raise limits.exceeded("the input", limits.DISTINCT_ROWS, f"distinct {what}")
         if self._kept_chars > limits.DISTINCT_BYTES:
             raise limits.exceeded("the text of the distinct names and shapes", limits.DISTINCT_BYTES)
+
+
+def _as_text(cell: str | bytes) -> str:
+    return cell if isinstance(cell, str) else cell.decode(errors="replace")
 
 
 def split_instance(module: str) -> tuple[str, str]:

@@ -14,6 +14,7 @@ from modelid.readers.tabular import HEADER_SEARCH_ROWS, find_columns, read_rows
 from modelid.text import csv_text
 
 _DELIMITERS = ",;\t|"
+_PART_OF_A_NAME = re.compile(r"[\w:]+")
 _LINE_END = re.compile(rb"\r\n|\r|\n")
 
 
@@ -63,15 +64,22 @@ class _Records:
         header = last = next(reader, [])
         for row in reader:
             yield last
-            last = row
-        if last is not header and not self._text.endswith(("\n", "\r")):
-            in_quotes = self._text.count('"') % 2 == 1
-            unclosed = any(
-                cell.count("(") + cell.count("[") > cell.count(")") + cell.count("]") for cell in last[-1:]
-            )
-            self.cut_short = in_quotes or unclosed or (len(last) < len(header) and "::" in "".join(last))
+            last = self._split_again(row[0]) if len(row) == 1 and '"' in row[0] else row
+        self.cut_short = last is not header and self._is_cut(last, len(header))
         if not self.cut_short:
             yield last
+
+    def _is_cut(self, last: list[str], width: int) -> bool:
+        if not last or self._text.endswith(("\n", "\r")):
+            return False
+        in_quotes = self._text.count('"') % 2 == 1
+        in_brackets = sum(map(last[-1].count, "([")) > sum(map(last[-1].count, ")]"))
+        is_note = len(last) == 1 and not _PART_OF_A_NAME.fullmatch(last[0])
+        return in_quotes or in_brackets or (len(last) < width and not is_note)
+
+    def _split_again(self, line: str) -> list[str]:
+        """Where Excel expects another delimiter, it takes each line for one cell and saves it so."""
+        return next(csv.reader(io.StringIO(line, newline=""), delimiter=self._delimiter))
 
 
 def condensed_csv(table: OpTable) -> str:
@@ -79,8 +87,5 @@ def condensed_csv(table: OpTable) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(["name", "Input type", "Input Dims"])
-    writer.writerows(
-        [csv_text(row.name), repr(row.types) if row.types else "", repr(row.dims) if row.dims else ""]
-        for row in table.rows
-    )
+    writer.writerows([csv_text(row.name), repr(row.types), repr(row.dims)] for row in table.rows)
     return text.getvalue()

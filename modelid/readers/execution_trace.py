@@ -103,8 +103,8 @@ def _add_nodes(builder: TableBuilder, nodes: list[_Node]) -> None:
         else:
             ops[node.name, bytes(node.input_types), bytes(node.input_shapes)] += 1
     for (name, raw_types, raw_shapes), calls in ops.items():
-        types = tuple(map(_kineto_type, builder.types(raw_types.decode(errors="replace"))))
-        shapes = builder.dims(raw_shapes.decode(errors="replace"))
+        types = tuple(map(_kineto_type, builder.types(raw_types)))
+        shapes = builder.dims(raw_shapes)
         builder.add_op(name, types, _kineto_dims(types, shapes), calls)
 
 

@@ -13,6 +13,8 @@ from modelid.readers.stream import GZIP_MAGIC, ByteStream, as_utf8, wide_encodin
 Reader = Callable[[ByteStream], OpTable]
 
 _HEAD_BYTES = 128 << 10
+# How far into a log a key_averages() table is looked for.
+_LOG_BYTES = 16 * limits.MB
 _ZIP_MAGIC = b"PK\x03\x04"
 _TAR_MAGIC_OFFSET = 257
 
@@ -44,15 +46,23 @@ def read_stream(stream: ByteStream, file_name: str = "", wrappers: int = 0) -> O
         return read_workbook(stream)
     if encoding := wide_encoding(head):
         return read_inner(as_utf8(stream, encoding))
-    if reader := _table_reader(head):
-        return reader(stream)
+    if json_trace.is_json(head):
+        return _read_json(stream, head, file_name)
+    if header := csv_table.find_header(head):
+        return csv_table.read_csv(stream, *header)
+    if not foreign.is_binary(head) and key_averages.is_key_averages(stream.peek(_LOG_BYTES)):
+        return key_averages.read_key_averages(stream)
+    raise ModelIdError(foreign.describe(head, file_name) or _why_unknown(head))
+
+
+def _read_json(stream: ByteStream, head: bytes, file_name: str) -> OpTable:
     try:
-        if json_trace.is_json(head):
-            return json_trace.read_json_trace(stream)
-        raise ModelIdError(_why_unknown(head))
-    except ModelIdError as error:
-        is_pytorch = b"aten::" in head
-        raise ModelIdError((not is_pytorch and foreign.describe(head, file_name)) or str(error)) from None
+        return json_trace.read_json_trace(stream)
+    except ModelIdError:
+        # Other profilers write JSON too, some of it in the same Chrome format.
+        if b'"cpu_op"' not in head and (description := foreign.describe(head, file_name)):
+            raise ModelIdError(description) from None
+        raise
 
 
 def holds_table(path: Path) -> bool:
@@ -64,15 +74,7 @@ def holds_table(path: Path) -> bool:
         return False
     if encoding := wide_encoding(head):
         head = head.decode(encoding, "replace").encode()
-    return _table_reader(head) is not None
-
-
-def _table_reader(head: bytes) -> Reader | None:
-    if json_trace.is_json(head):
-        return None
-    if header := csv_table.find_header(head):
-        return partial(csv_table.read_csv, header_offset=header[0], delimiter=header[1])
-    return key_averages.read_key_averages if key_averages.is_key_averages(head) else None
+    return csv_table.find_header(head) is not None or key_averages.is_key_averages(head)
 
 
 def _read_gzip(stream: ByteStream, read_inner: Reader) -> OpTable:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 from zlib_ng import zlib_ng
 
@@ -9,6 +10,8 @@ from modelid.errors import ModelIdError
 from modelid.readers import limits
 from modelid.readers.stream import CHUNK_BYTES, GZIP_MAGIC, ByteStream
 
+# The package's type stubs misdeclare its exception and omit the decoder's `copy`.
+_zlib: Any = zlib_ng
 _GZIP_FRAMING = 16 + zlib_ng.MAX_WBITS
 _INPUT_BYTES = 16 << 10
 
@@ -34,7 +37,7 @@ class Inflater:
                 yield chunk
 
     def _member(self) -> Iterator[bytes]:
-        decoder = zlib_ng.decompressobj(_GZIP_FRAMING)
+        decoder = _zlib.decompressobj(_GZIP_FRAMING)
         while not decoder.eof:
             data = decoder.unconsumed_tail
             if not data:
@@ -43,11 +46,11 @@ class Inflater:
             before = decoder.copy()
             try:
                 chunk = decoder.decompress(data, CHUNK_BYTES)
-            except zlib_ng.error:
+            except _zlib.error:
                 self.damage = "the gzip data is corrupt"
                 # The failed call's output is lost, so approach the fault again byte by byte.
                 intact = bytearray()
-                with suppress(zlib_ng.error):
+                with suppress(_zlib.error):
                     for index in range(len(data)):
                         intact += before.decompress(data[index : index + 1])
                 yield bytes(intact)

@@ -11,6 +11,7 @@ from modelid.readers.builder import GRAPH_LAUNCH, GRAPH_LAUNCH_CALLS, TableBuild
 from modelid.readers.stream import ByteStream, decode_text
 
 _HEADER = re.compile(r"\bName(?:\s++Overload Name)?\s++Self CPU (?:total )?%")
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 _GAP = re.compile(r"\s{2,}|\t")
 _PERCENTAGE = re.compile(r"[-0-9.]+%|0|NaN|nan%")
 _DURATION = re.compile(r"([0-9]+\.?[0-9]*)(ns|us|ms|s)")
@@ -21,6 +22,7 @@ _PROFILER_ROWS = ("[memory]", "Memcpy", "Memset", "Activity Buffer Request", "Ru
 _FOOTER = "Self CPU time total:"
 # Below this share of the time in its footer, a table has lost rows that matter to `row_limit`.
 _COMPLETE_SHARE = 0.97
+_DEFAULT_ROW_LIMIT = 100
 
 
 class _Line(NamedTuple):
@@ -33,11 +35,16 @@ class _Line(NamedTuple):
 
 
 def is_key_averages(head: bytes) -> bool:
-    return b"Self CPU" in head and _HEADER.search(decode_text(head)) is not None
+    return b"Self" in head and _HEADER.search(_plain_text(head)) is not None
+
+
+def _plain_text(data: bytes) -> str:
+    """The text without what a terminal or a web page adds to it."""
+    return _COLOUR_CODE.sub("", decode_text(data)).replace("\xa0", " ").replace("\0", "")
 
 
 def read_key_averages(stream: ByteStream) -> OpTable:
-    text = decode_text(stream.read_all("the table", limits.TABLE_BYTES))
+    text = _plain_text(stream.read_all("the table", limits.TABLE_BYTES))
     builder = TableBuilder()
     table, footer, rest = text.partition(_FOOTER)
     lines = list(_parse_lines(table, builder))
@@ -56,11 +63,16 @@ def read_key_averages(stream: ByteStream) -> OpTable:
         raise ModelIdError("the key_averages() table has no ops")
     if not footer:
         builder.warn("the table is cut short; ops may be missing", truncated=True)
-    elif sum(line.self_cpu_us for line in lines) < _COMPLETE_SHARE * _microseconds(rest.lstrip()):
+    elif _hit_row_limit(lines, total_cpu_us=_microseconds(rest.lstrip())):
         builder.warn("the table lists only some of the ops; print it with row_limit=-1", truncated=True)
     if _HEADER.search(rest):
         builder.warn("read only the first of several tables")
     return builder.build()
+
+
+def _hit_row_limit(lines: list[_Line], total_cpu_us: float) -> bool:
+    listed_cpu_us = sum(line.self_cpu_us for line in lines)
+    return len(lines) == _DEFAULT_ROW_LIMIT or listed_cpu_us < _COMPLETE_SHARE * total_cpu_us
 
 
 def _parse_lines(text: str, builder: TableBuilder) -> Iterator[_Line]:
@@ -74,8 +86,7 @@ def _parse_lines(text: str, builder: TableBuilder) -> Iterator[_Line]:
         elif headings:
             cells = _GAP.split(line[prefix_width:].strip())
             if "Source Location" in headings:
-                for cell in cells:
-                    builder.add_frame(cell, count_instance=False)
+                builder.add_frames(set(cells), count_instances=False)
             if parsed := _parse_line(headings, cells):
                 yield parsed
 

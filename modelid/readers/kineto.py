@@ -1,8 +1,7 @@
 """Chrome traces from torch.profiler (Kineto, every schema) and the older autograd profiler."""
 
 import re
-from collections import Counter
-from enum import Enum, auto
+from collections import Counter, defaultdict
 
 import msgspec
 from msgspec import Raw, Struct, field
@@ -15,8 +14,6 @@ from modelid.readers.stream import ByteStream
 
 _ABSENT = Raw(b"")
 _LEGACY_CPU_PROCESS = b'"CPU functions"'
-# How many distinct ops or frames are tallied as raw text before the builder takes them over.
-_TALLY_SIZE = 20_000
 
 
 class _Args(Struct, gc=False):
@@ -44,28 +41,6 @@ class _LegacyEvent(_Event, gc=False):
             self.cat = "cpu_op" if bytes(self.pid) == _LEGACY_CPU_PROCESS else "other"
 
 
-class _Kind(Enum):
-    OP = auto()
-    KERNEL = auto()
-    FRAME = auto()
-    RUNTIME = auto()
-    ANNOTATION = auto()
-
-
-_KINDS = {
-    "cpu_op": _Kind.OP,
-    "operator": _Kind.OP,
-    "kernel": _Kind.KERNEL,
-    "python_function": _Kind.FRAME,
-    "python": _Kind.FRAME,
-    "cuda_runtime": _Kind.RUNTIME,
-    "cuda_driver": _Kind.RUNTIME,
-    "runtime": _Kind.RUNTIME,
-    "user_annotation": _Kind.ANNOTATION,
-}
-# A range is one complete event, or a begin event and an end event.
-_RANGE_STARTS = ("X", "B")
-
 _KEY = rb"(?:ph|name|cat|pid|tid|ts|dur|args|id|bp|s)"
 _NAME = re.compile(rb'"name"\s*:\s*"(.*?)"(?:\s*+,\s*+"?' + _KEY + rb'"\s*:|\s*+\}\s*+\Z)', re.DOTALL)
 _PHASE = re.compile(rb'"ph"\s*:\s*"(\w)"')
@@ -76,7 +51,8 @@ _TYPES = re.compile(rb'"Input type"\s*:\s*(\[(?:"[^"]*+"|[,\s])*+\])')
 
 
 def _salvage(text: bytes) -> _Event | None:
-    name, phase, category = _NAME.search(text), _PHASE.search(text), _CATEGORY.search(text)
+    name = _NAME.match(text, max(0, text.find(b'"name"')))
+    phase, category = _PHASE.search(text), _CATEGORY.search(text)
     dims, types, duration = _DIMS.search(text), _TYPES.search(text), _DURATION.search(text)
     if not (name and phase) or (not dims and b'"input dims"' in text.lower()):
         return None
@@ -90,9 +66,9 @@ def _salvage(text: bytes) -> _Event | None:
     )
 
 
-def _syntax(decoder: msgspec.json.Decoder[list[_Event]]) -> EventSyntax[_Event]:
+def _syntax(event_type: type[_Event]) -> EventSyntax[_Event]:
     return EventSyntax(
-        decoder=decoder,
+        decoder=msgspec.json.Decoder(list[event_type]),  # type: ignore[valid-type]
         boundary=re.compile(rb'\}\s*+,\s*+\{\s*+"' + _KEY + rb'"\s*+:'),
         marker=re.compile(rb'"ph"\s*:'),
         not_an_op=re.compile(rb'"cat"\s*:\s*"(?!cpu_op|Operator)'),
@@ -100,71 +76,67 @@ def _syntax(decoder: msgspec.json.Decoder[list[_Event]]) -> EventSyntax[_Event]:
     )
 
 
-class _Tally:
-    """The loop that sees every event. It does the least that each kind allows."""
+def _add_events(builder: TableBuilder, events: list[_Event]) -> None:
+    """The loop that sees every event. Grouping them first lets each kind be handled in bulk."""
+    groups: defaultdict[str | None, list[_Event]] = defaultdict(list)
+    for event in events:
+        groups[event.cat].append(event)
+    for category, group in groups.items():
+        if not category:
+            _add_ops(builder, [event for event in _ranges(group) if event.name.startswith("aten::")])
+        elif add := _HANDLERS.get(category.lower()):
+            add(builder, _ranges(group))
 
-    def __init__(self, builder: TableBuilder) -> None:
-        self._builder = builder
-        self._ops: Counter[tuple[str, bytes, bytes]] = Counter()
-        self._frames_seen: set[str] = set()
 
-    def add(self, events: list[_Event]) -> None:
-        groups: dict[str | None, list[_Event]] = {}
-        for event in events:
-            try:
-                groups[event.cat].append(event)
-            except KeyError:
-                groups[event.cat] = [event]
-        for category, group in groups.items():
-            kind = _KINDS.get(category.lower()) if category else None
-            if kind is _Kind.FRAME:
-                self._add_frames({event.name for event in group})
-            elif kind is not None:
-                self._add_ranges(kind, [event for event in group if event.ph in _RANGE_STARTS and event.name])
-            elif not category:
-                ops = [e for e in group if e.ph in _RANGE_STARTS and e.name.startswith("aten::")]
-                self._add_ranges(_Kind.OP, ops)
+def _ranges(events: list[_Event]) -> list[_Event]:
+    # A range is one complete event, or a begin event and an end event.
+    return [event for event in events if event.name and (event.ph == "X" or event.ph == "B")]
 
-    def flush(self) -> None:
-        builder = self._builder
-        for (name, types, dims), calls in self._ops.items():
-            builder.add_op(
-                name,
-                builder.types(types.decode(errors="replace")),
-                builder.dims(dims.decode(errors="replace")),
-                calls,
-            )
-        self._ops.clear()
 
-    def _add_ranges(self, kind: _Kind, events: list[_Event]) -> None:
-        builder = self._builder
-        if kind is _Kind.OP:
-            self._ops.update(
-                [
-                    (event.name, bytes(args.types), bytes(args.dims or args.old_dims))
-                    if (args := event.args)
-                    else (event.name, b"", b"")
-                    for event in events
-                ]
-            )
-            if len(self._ops) > _TALLY_SIZE:
-                self.flush()
-        elif kind is _Kind.KERNEL:
-            for event in events:
-                builder.add_kernel(event.name, 1, _microseconds(event.dur))
-        elif kind is _Kind.ANNOTATION:
-            for event in events:
-                builder.add_annotation(event.name, 1)
-        elif launches := sum([event.name.startswith(GRAPH_LAUNCH_CALLS) for event in events]):
-            builder.add_annotation(GRAPH_LAUNCH, launches)
+def _add_ops(builder: TableBuilder, events: list[_Event]) -> None:
+    calls = Counter(
+        [
+            (event.name, bytes(args.types), bytes(args.dims or args.old_dims))
+            if (args := event.args)
+            else (event.name, b"", b"")
+            for event in events
+        ]
+    )
+    for (name, types, dims), count in calls.items():
+        builder.add_op(name, builder.types(types), builder.dims(dims), count)
 
-    def _add_frames(self, names: set[str]) -> None:
-        # Names of built-in methods hold addresses, so the set of all names would grow with the trace.
-        if len(self._frames_seen) > _TALLY_SIZE:
-            self._frames_seen.clear()
-        for name in names - self._frames_seen:
-            self._builder.add_frame(name)
-        self._frames_seen |= names
+
+def _add_kernels(builder: TableBuilder, events: list[_Event]) -> None:
+    for event in events:
+        builder.add_kernel(event.name, 1, _microseconds(event.dur))
+
+
+def _add_frames(builder: TableBuilder, events: list[_Event]) -> None:
+    builder.add_frames({event.name for event in events})
+
+
+def _add_annotations(builder: TableBuilder, events: list[_Event]) -> None:
+    for event in events:
+        builder.add_annotation(event.name, 1)
+
+
+def _add_graph_launches(builder: TableBuilder, events: list[_Event]) -> None:
+    for name, calls in Counter([event.name for event in events]).items():
+        if name.startswith(GRAPH_LAUNCH_CALLS):
+            builder.add_annotation(GRAPH_LAUNCH, calls)
+
+
+# By category in lower case, since releases differ in spelling.
+_HANDLERS = {
+    "cpu_op": _add_ops,
+    "operator": _add_ops,
+    "kernel": _add_kernels,
+    "python_function": _add_frames,
+    "user_annotation": _add_annotations,
+    "cuda_runtime": _add_graph_launches,
+    "cuda_driver": _add_graph_launches,
+    "runtime": _add_graph_launches,
+}
 
 
 def _microseconds(duration: float | str | None) -> float:
@@ -177,13 +149,10 @@ def _microseconds(duration: float | str | None) -> float:
 def read_kineto(stream: ByteStream) -> OpTable:
     """Read a trace whose stream stands just inside the array of events."""
     legacy = _LEGACY_CPU_PROCESS in stream.peek(64 << 10)
-    decoder = msgspec.json.Decoder(list[_LegacyEvent] if legacy else list[_Event])
-    reader = EventReader(stream, _syntax(decoder))
+    reader = EventReader(stream, _syntax(_LegacyEvent if legacy else _Event))
     builder = TableBuilder()
-    tally = _Tally(builder)
     for events in reader.batches():
-        tally.add(events)
-    tally.flush()
+        _add_events(builder, events)
     if builder.is_empty:
         raise ModelIdError(
             "the trace is cut short before its first op"

@@ -73,7 +73,7 @@ def read_rows(rows: Iterable[Row]) -> OpTable:
     frames: set[str] = set()
     heading = _cell(header, columns.name).strip()
     for row in remaining:
-        name = _cell(row, columns.name).strip()
+        name = _cell(row, columns.name).strip().rstrip("\0")
         types, dims = _cell(row, columns.types), _cell(row, columns.dims)
         if is_blank(name):
             nameless += not is_blank(dims)
@@ -92,9 +92,8 @@ def read_rows(rows: Iterable[Row]) -> OpTable:
             f"dropped {count_of(nameless, 'row')} without an op name", truncated=nameless > len(ops) / 100
         )
     _add_ops(builder, ops, _calls(builder, counts) if columns.count is not None else None)
-    for frame in frames:
-        # Each row shows the stack of one call only, so most instances never appear.
-        builder.add_frame(frame, count_instance=False)
+    # Each row shows the stack of one call only, so most instances never appear.
+    builder.add_frames(frames, count_instances=False)
     return builder.build()
 
 
@@ -120,11 +119,12 @@ def _plain(value: object) -> object:
 
 
 def _is_remark(name: str, types: str, dims: str, row: Row) -> bool:
-    """Whether a row is a total or a note that someone added."""
-    if not (is_blank(types) and is_blank(dims)):
+    """Whether a row is a total, a note or a rule that someone added."""
+    if "::" in name or "->" in name or any(bracket in cell for cell in (types, dims) for bracket in "(["):
         return False
-    is_sentence = " " in name and "::" not in name and sum(not is_blank(cell) for cell in row) == 1
-    return name.lower().rstrip(":") in _FOOTERS or name.startswith("#") or (is_sentence and "->" not in name)
+    is_sentence = " " in name and sum(not is_blank(cell) for cell in row) == 1
+    is_rule = not any(char.isalnum() for char in name)
+    return is_sentence or is_rule or name.startswith("#") or name.lower().rstrip(":") in _FOOTERS
 
 
 def _calls(builder: TableBuilder, cells: list[object]) -> list[int] | None:

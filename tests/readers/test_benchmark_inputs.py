@@ -1,0 +1,22 @@
+"""The benchmark must time the reading of valid inputs, not a path of repairs."""
+
+import json
+
+from benchmarks.synthetic_trace import write_condensed_csv, write_trace
+from modelid.readers import read
+
+
+def test_the_synthetic_trace_is_valid_and_fully_read(tmp_path):
+    path = tmp_path / "trace.json"
+    write_trace(path, megabytes=2)
+    categories = [event.get("cat") for event in json.loads(path.read_bytes())["traceEvents"]]
+    table = read(path)
+    assert sum(row.calls for row in table.rows) == categories.count("cpu_op") > 1000
+    assert sum(use.calls for use in table.kernels.values()) == categories.count("kernel")
+    assert not table.warnings
+
+
+def test_the_synthetic_table_is_condensed(tmp_path):
+    write_condensed_csv(tmp_path / "ops.csv")
+    table = read(tmp_path / "ops.csv")
+    assert (len(table.rows) > 30, table.has_counts, table.warnings) == (True, False, ())
