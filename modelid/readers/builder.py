@@ -2,9 +2,8 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sized
+from collections.abc import Iterable, Sized
 from dataclasses import replace
-from math import isfinite
 
 from modelid.optable import Dims, KernelUse, OpRow, OpTable
 from modelid.readers import limits
@@ -80,12 +79,11 @@ class TableBuilder:
             self._admit(self._rows, name, "op rows")
         self._rows[key] = (known or 0) + calls
 
-    def add_kernel(self, name: str, calls: int, microseconds: float) -> None:
+    def add_kernel(self, name: str, calls: int, microseconds: Iterable[float]) -> None:
         if name not in self._kernel_calls:
             self._admit(self._kernel_calls, name, "kernels")
         self._kernel_calls[name] += calls
-        if isfinite(microseconds) and 0 < microseconds < _LONGEST_KERNEL_US:
-            self._kernel_ns[name] += round(microseconds * 1000)
+        self._kernel_ns[name] += sum([round(us * 1000) for us in microseconds if 0 < us < _LONGEST_KERNEL_US])
 
     def add_annotation(self, name: str, calls: int) -> None:
         if name.startswith(_MODULE_PREFIX):

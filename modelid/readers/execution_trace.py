@@ -84,7 +84,7 @@ def read_execution_trace(stream: ByteStream) -> OpTable:
     for nodes in reader.batches():
         _add_nodes(builder, nodes)
     if builder.is_empty:
-        raise ModelIdError("the execution trace holds no ops")
+        raise ModelIdError(reader.why_empty() or "the execution trace holds no ops")
     reader.report(builder)
     return builder.build()
 
@@ -95,7 +95,7 @@ def _add_nodes(builder: TableBuilder, nodes: list[_Node]) -> None:
         if not node.name or node.name.startswith(_OBSERVER_NODE) or node.cat in ("gpu_memcpy", "gpu_memset"):
             continue
         if node.cat == "kernel":
-            builder.add_kernel(node.name, 1, node.dur or 0.0)
+            builder.add_kernel(node.name, 1, [node.dur or 0.0])
         elif node.is_annotation:
             builder.add_annotation(node.name, 1)
         elif isinstance(node.inputs, _Inputs):

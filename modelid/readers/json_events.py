@@ -23,6 +23,9 @@ _ANY_VALUE = msgspec.json.Decoder(msgspec.Raw)
 _VALUE_END = re.compile(r"trailing characters \(byte (\d+)\)")
 _SEPARATORS = re.compile(rb"[\s,]*+")
 _ARRAY_END = re.compile(rb"\}(?=\s*+,?\s*+\])")
+_ANY_BOUNDARY = re.compile(rb"\}\s*+,\s*+\{")
+# Blocks that a dying job never wrote read as zeros.
+_HOLE = bytes(8)
 _TYPICAL_EVENT_BYTES = 400
 _CUT_WINDOW = 4 << 10
 # Losing more of the op events than this share makes counts unsafe.
@@ -59,15 +62,24 @@ class EventReader(Generic[Event]):
         self._dropped = 0
         self._lost_ops = 0
 
+    def why_empty(self) -> str | None:
+        """The damage that explains why no op was found, if there is any."""
+        if self._dropped:
+            return f"no op could be read, and {count_of(self._dropped, 'event')} could not be parsed"
+        return None if self._closed else "the trace is cut short before its first op"
+
     @property
-    def ended_early(self) -> bool:
-        return not self._closed
+    def _gave_up(self) -> bool:
+        # Past a fault in gzip data, everything inflates to noise.
+        return self._dropped >= limits.DROPPED_EVENTS
 
     def batches(self) -> Iterator[list[Event]]:
         pending = b""
         at_end = False
-        while not (self._closed or at_end):
+        while not (self._closed or at_end or self._gave_up):
             if len(pending) > limits.EVENT_BYTES:
+                if _HOLE in pending:
+                    return
                 raise limits.exceeded("one event", limits.EVENT_BYTES)
             # Doubling keeps the work linear when one event spans many chunks.
             wanted = max(CHUNK_BYTES // 2, min(len(pending), limits.EVENT_BYTES + 1 - len(pending)))
@@ -89,14 +101,14 @@ class EventReader(Generic[Event]):
             builder.warn(f"dropped {count_of(self._dropped, 'damaged event')}", truncated=material)
         if self._more_follow:
             builder.warn("ignored events after the end of the first trace", truncated=self._dropped > 0)
-        if not self._closed:
+        if self._gave_up:
+            builder.warn("stopped reading at the limit of damaged events; ops may be missing", truncated=True)
+        elif not self._closed:
             builder.warn("the trace is cut short; ops may be missing and counts too low", truncated=True)
 
     def _take_events(self, data: bytes, at_end: bool) -> tuple[list[Event], bytes]:
         """The complete events at the start of `data`, and the rest of it."""
-        boundary = self._syntax.boundary
-        cut = boundary.search(data, max(0, len(data) - _CUT_WINDOW))
-        cut = cut or max(boundary.finditer(data), key=re.Match.end, default=None)
+        cut = _late_match(self._syntax.boundary, data) or _late_match(_ANY_BOUNDARY, data)
         if cut and not at_end:
             start = _skip_separators(data, 0)
             events = self._decode(memoryview(data)[start : cut.start() + 1])
@@ -120,7 +132,7 @@ class EventReader(Generic[Event]):
     def _walk(self, data: bytes, at_end: bool) -> tuple[list[Event], bytes]:
         events: list[Event] = []
         start = 0
-        while (start := _skip_separators(data, start)) < len(data):
+        while (start := _skip_separators(data, start)) < len(data) and not self._gave_up:
             if data.startswith(b"]", start):
                 self._closed = True
                 break
@@ -152,13 +164,11 @@ class EventReader(Generic[Event]):
 
     def _salvage(self, text: bytes) -> list[Event]:
         # Two markers mean that the remains of two events have run together.
-        is_one_event = len(self._syntax.marker.findall(text)) == 1 and b"\0\0" not in text
+        is_one_event = len(self._syntax.marker.findall(text)) == 1 and _HOLE not in text
         if is_one_event and (event := self._syntax.salvage(text)) is not None:
             self._faults.add("unescaped quotes or other faults within an event")
             return [event]
         self._dropped += 1
-        if self._dropped > limits.DROPPED_EVENTS:
-            raise limits.exceeded("the damage", limits.DROPPED_EVENTS, "unreadable events")
         if not (is_one_event and self._syntax.not_an_op.search(text)):
             self._lost_ops += max(1, len(text) // _TYPICAL_EVENT_BYTES)
         return []
@@ -168,6 +178,12 @@ class EventReader(Generic[Event]):
         if self._closed:
             self._stream.put_back(rest)
             self._more_follow = any(map(self._syntax.marker.search, self._stream))
+
+
+def _late_match(pattern: re.Pattern[bytes], data: bytes) -> re.Match[bytes] | None:
+    """A match close to the end of `data`, or else the last one."""
+    near_end = pattern.search(data, max(0, len(data) - _CUT_WINDOW))
+    return near_end or max(pattern.finditer(data), key=re.Match.end, default=None)
 
 
 def _skip_separators(data: bytes, start: int) -> int:

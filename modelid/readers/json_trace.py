@@ -2,6 +2,7 @@
 
 import codecs
 import re
+from itertools import count
 
 from modelid.errors import ModelIdError
 from modelid.optable import OpTable
@@ -13,6 +14,7 @@ _BARE_ARRAY = re.compile(rb"\s*+\[(?=\s*+(?:[{\]]|\Z))")
 _EVENTS = re.compile(rb'"(?:(traceEvents)|nodes)"\s*+:\s*+\[')
 _NODE_KEY = re.compile(rb'"(?:ctrl_deps|input_shapes|rf_id)"')
 _NODE_BYTES = 16 << 10
+_NODE_LISTS_TRIED = 16
 _OVERLAP_BYTES = 256
 
 
@@ -31,10 +33,12 @@ def read_json_trace(stream: ByteStream) -> OpTable:
         stream.put_back(data[opening.end() :])
         return read_kineto(stream)
     searched = 0
+    node_lists = count()
     while searched <= limits.HEADER_BYTES:
         for opening in _EVENTS.finditer(data):
-            first_node = data[opening.end() : opening.end() + _NODE_BYTES] + stream.peek(_NODE_BYTES)
-            if opening[1] or _NODE_KEY.search(first_node, 0, _NODE_BYTES):
+            if opening[1] or (
+                next(node_lists) < _NODE_LISTS_TRIED and _starts_node(data, opening.end(), stream)
+            ):
                 stream.put_back(data[opening.end() :])
                 return read_kineto(stream) if opening[1] else read_execution_trace(stream)
         chunk = stream.read_at_least(1)
@@ -43,3 +47,9 @@ def read_json_trace(stream: ByteStream) -> OpTable:
         searched += len(chunk)
         data = data[-_OVERLAP_BYTES:] + chunk
     raise limits.exceeded('the JSON before any "traceEvents"', limits.HEADER_BYTES)
+
+
+def _starts_node(data: bytes, start: int, rest: ByteStream) -> bool:
+    """Whether an execution trace's node follows; other JSON has lists named "nodes" too."""
+    ahead = data[start : start + _NODE_BYTES] + rest.peek(_NODE_BYTES)
+    return _NODE_KEY.search(ahead, 0, _NODE_BYTES) is not None

@@ -58,7 +58,7 @@ def read_key_averages(stream: ByteStream) -> OpTable:
             builder.add_op(line.name, (), builder.dims(_whole_arguments(line.shapes)), line.calls)
         # An annotation is listed a second time with its span on the GPU. A Triton kernel has its op's name.
         elif line.name not in host_names or line.name.startswith("triton_"):
-            builder.add_kernel(line.name, line.calls, line.device_us)
+            builder.add_kernel(line.name, line.calls, [line.device_us])
     if builder.is_empty:
         raise ModelIdError("the key_averages() table has no ops")
     if not footer:

@@ -77,15 +77,11 @@ def _syntax(event_type: type[_Event]) -> EventSyntax[_Event]:
 
 
 def _add_events(builder: TableBuilder, events: list[_Event]) -> None:
-    """The loop that sees every event. Grouping them first lets each kind be handled in bulk."""
-    groups: defaultdict[str | None, list[_Event]] = defaultdict(list)
-    for event in events:
-        groups[event.cat].append(event)
-    for category, group in groups.items():
-        if not category:
-            _add_ops(builder, [event for event in _ranges(group) if event.name.startswith("aten::")])
-        elif add := _HANDLERS.get(category.lower()):
-            add(builder, _ranges(group))
+    """Handle each category in bulk. Kineto writes them in long runs, so a batch has few."""
+    categories = {event.cat for event in events}
+    for category in categories:
+        if add := _HANDLERS.get((category or "").lower()):
+            add(builder, events if len(categories) == 1 else [e for e in events if e.cat == category])
 
 
 def _ranges(events: list[_Event]) -> list[_Event]:
@@ -99,16 +95,23 @@ def _add_ops(builder: TableBuilder, events: list[_Event]) -> None:
             (event.name, bytes(args.types), bytes(args.dims or args.old_dims))
             if (args := event.args)
             else (event.name, b"", b"")
-            for event in events
+            for event in _ranges(events)
         ]
     )
     for (name, types, dims), count in calls.items():
         builder.add_op(name, builder.types(types), builder.dims(dims), count)
 
 
+def _add_uncategorised_ops(builder: TableBuilder, events: list[_Event]) -> None:
+    _add_ops(builder, [event for event in events if event.name.startswith("aten::")])
+
+
 def _add_kernels(builder: TableBuilder, events: list[_Event]) -> None:
-    for event in events:
-        builder.add_kernel(event.name, 1, _microseconds(event.dur))
+    durations: defaultdict[str, list[float]] = defaultdict(list)
+    for event in _ranges(events):
+        durations[event.name].append(event.dur if type(event.dur) is float else _microseconds(event.dur))
+    for name, microseconds in durations.items():
+        builder.add_kernel(name, len(microseconds), microseconds)
 
 
 def _add_frames(builder: TableBuilder, events: list[_Event]) -> None:
@@ -116,12 +119,12 @@ def _add_frames(builder: TableBuilder, events: list[_Event]) -> None:
 
 
 def _add_annotations(builder: TableBuilder, events: list[_Event]) -> None:
-    for event in events:
+    for event in _ranges(events):
         builder.add_annotation(event.name, 1)
 
 
 def _add_graph_launches(builder: TableBuilder, events: list[_Event]) -> None:
-    for name, calls in Counter([event.name for event in events]).items():
+    for name, calls in Counter([event.name for event in _ranges(events)]).items():
         if name.startswith(GRAPH_LAUNCH_CALLS):
             builder.add_annotation(GRAPH_LAUNCH, calls)
 
@@ -130,6 +133,7 @@ def _add_graph_launches(builder: TableBuilder, events: list[_Event]) -> None:
 _HANDLERS = {
     "cpu_op": _add_ops,
     "operator": _add_ops,
+    "": _add_uncategorised_ops,
     "kernel": _add_kernels,
     "python_function": _add_frames,
     "user_annotation": _add_annotations,
@@ -155,9 +159,8 @@ def read_kineto(stream: ByteStream) -> OpTable:
         _add_events(builder, events)
     if builder.is_empty:
         raise ModelIdError(
-            "the trace is cut short before its first op"
-            if reader.ended_early
-            else "holds no PyTorch ops or GPU kernels; check that the profiler was active while the model ran"
+            reader.why_empty()
+            or "holds no PyTorch ops or GPU kernels; check that the profiler was active while the model ran"
         )
     reader.report(builder)
     return builder.build()

@@ -160,4 +160,4 @@ def _add_kernels(builder: TableBuilder, details: str, op_calls: int) -> None:
         figures = {key: float(value) for key, value in _KERNEL_FIGURE.findall(fields)}
         calls = int(min(figures.get("count", op_calls), limits.CALLS))
         total = figures.get("total_duration_us", figures.get("mean_duration_us", 0.0) * calls)
-        builder.add_kernel(name, calls, total)
+        builder.add_kernel(name, calls, [total])

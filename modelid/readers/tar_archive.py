@@ -1,6 +1,7 @@
 """A trace inside a tar archive, read in passing: nothing is extracted to disk."""
 
 import tarfile
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import PurePosixPath
@@ -26,6 +27,8 @@ def read_tar(stream: ByteStream, read_member: Callable[[ByteStream], OpTable]) -
                 table, chosen = read_member(content), name
             except ModelIdError as error:
                 refusals.append(f"; {name}: {error}")
+    # Read on to the end, where gzip keeps its checksum.
+    deque(stream, maxlen=0)
     if table is None:
         raise ModelIdError(f"the tar archive holds no readable trace{''.join(refusals[:1])}")
     if files > 1:

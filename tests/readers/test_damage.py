@@ -8,6 +8,7 @@ import pytest
 
 from modelid.errors import ModelIdError
 from modelid.optable import OpRow
+from modelid.readers import limits
 from modelid.readers.json_repair import repair
 from tests.readers.samples import model_events, read_bytes, trace, trace_around
 
@@ -89,6 +90,17 @@ def test_reading_resumes_after_a_hole():
     table = read_bytes(CLEAN[:50_000] + bytes(20_000) + CLEAN[70_000:])
     assert table.truncated
     assert all(170 < row.calls < 200 for row in table.rows)
+
+
+def test_a_long_tail_of_zeros_counts_as_a_cut():
+    assert read_bytes(CLEAN[:50_000] + bytes(2 * limits.EVENT_BYTES)) == read_bytes(CLEAN[:50_000])
+
+
+def test_reading_stops_where_a_trace_turns_to_noise():
+    table = read_bytes(trace([*model_events(), *[None] * (2 * limits.DROPPED_EVENTS), *model_events()]))
+    assert (table.rows, table.truncated) == (read_bytes(CLEAN).rows, True)
+    assert table.warnings[0] == "dropped 10,000 damaged events"
+    assert "stopped reading" in table.warnings[1]
 
 
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])

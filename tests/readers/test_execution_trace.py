@@ -9,7 +9,7 @@ import pytest
 
 from modelid.errors import ModelIdError
 from modelid.optable import KernelUse, OpRow
-from modelid.readers import read
+from modelid.readers import limits, read
 from tests.readers.samples import RECORDED, read_bytes
 
 NODES = gzip.decompress((RECORDED / "execution_trace.json.gz").read_bytes())
@@ -88,3 +88,13 @@ def test_a_cut_archive_gives_its_first_part():
 def test_an_archive_without_a_trace_is_refused():
     with pytest.raises(ModelIdError, match=r"no readable trace; config\.json: JSON, but not"):
         read_bytes(tar_gz({"config.json": b"{}"}))
+
+
+def test_an_archive_is_read_to_its_checksum():
+    packed = gzip.compress(tar_gz({"et.json": NODES}, mode="w") + bytes(1 << 20))
+    assert read_bytes(packed[:-8] + bytes(4) + packed[-4:]).warnings == ("the gzip data is corrupt",)
+
+
+def test_an_archive_of_too_many_members_is_refused():
+    with pytest.raises(ModelIdError, match="limit of 1,000 members"):
+        read_bytes(tar_gz({f"{number}.txt": b"" for number in range(limits.ARCHIVE_MEMBERS + 1)}))

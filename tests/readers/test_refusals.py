@@ -39,6 +39,7 @@ REFUSED = [
     (b'{"hidden_size": 4096}', "not a profiler trace"),
     (b'{"nodes": [{"id": 1}], "links": []}', "not a profiler trace"),
     (b'{"traceEvents": []}', "no PyTorch ops"),
+    (b'{"traceEvents": [1, 2]}', "2 events could not be parsed"),
     (b"epoch,loss\n1,0.5\n", "nor an op table"),
     (b"name,Input type,Input Dims\n", "no rows"),
     (b"\n\x90\x03\x08\x01\x12\x09/host:CPU\x1a\x00", "JAX XPlane"),
@@ -98,7 +99,6 @@ BEYOND_LIMITS = {
     "elements": lambda: condensed().replace(b"2816", b"9" * 5000),
     "list of shapes": lambda: trace([op("a", [[1]] * 300_000, [])]),
     "one cell": lambda: condensed().replace(b"aten::mm", b"x" * (limits.EVENT_BYTES + 1)),
-    "unreadable events": lambda: trace([op("a"), *[None] * (limits.DROPPED_EVENTS + 1)]),
     "nesting of archives": lambda: gzipped(condensed(), limits.WRAPPERS + 1),
     "a sheet": lambda: one_cell_workbook("XFD1048576"),
 }
