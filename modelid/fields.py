@@ -11,6 +11,8 @@ FIELDS = ("model", "architecture", "scale", "precision")
 
 # The label of a workload that is no model, such as a GEMM loop.
 NO_MODEL = "no model"
+# The domain of a model that could serve any, such as a bare MLP.
+NO_DOMAIN = "no domain"
 DOMAINS = (
     "LLM",
     "Text encoder",
@@ -71,3 +73,9 @@ def format_params(params: float) -> str:
     rounded = float(f"{params:.3g}")
     suffix = next((suffix for suffix, size in _MULTIPLIERS.items() if rounded >= size), "")
     return f"{rounded / _MULTIPLIERS[suffix]:g}{suffix}"
+
+
+def scale_span(scale: str) -> range:
+    """The positions in SCALES that a bucket, or a range such as `base–7B`, covers."""
+    ends = scale.split(SCALE_RANGE_DASH)
+    return range(SCALES.index(ends[0]), SCALES.index(ends[-1]) + 1)

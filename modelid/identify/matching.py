@@ -1,0 +1,211 @@
+"""Find the catalogue's checkpoints that fit a trace."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modelid.catalog import Checkpoint, Weight
+from modelid.catalog.serving import head_dim
+from modelid.identify.markers import Sighting, find_markers
+from modelid.identify.shape_index import ShapeIndex, shape_keys
+from modelid.ops.canonical import CanonicalOps
+from modelid.ops.sizes import Sizes
+
+VAE = "VAE"
+_MOST_FITS = 40
+# A fit that scores this much lower is e times less likely.
+_TEMPERATURE = 0.012
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+
+class Fit(NamedTuple):
+    """How well one checkpoint fits.
+
+    Attributes:
+        explained: The share of the trace's shapes that the checkpoint has.
+        recall: The share of the checkpoint's shapes that the trace has.
+        count_error: The spread of log(calls / uses): 0 when the depth agrees, or there are no counts.
+        rarity: How few other checkpoints have the shared shapes, summed over them.
+        share: Its probability among the fits, if one of them is right.
+    """
+
+    checkpoint: Checkpoint
+    ranks: int
+    score: float
+    explained: float
+    recall: float
+    count_error: float
+    rarity: float
+    named: bool
+    share: float
+
+
+class NamedFamily(NamedTuple):
+    """A family that module names point to, with one of its checkpoints."""
+
+    name: str
+    example: Checkpoint
+    marker: str
+    sighting: Sighting
+
+
+@dataclass
+class Match:
+    """`companions` are the text encoders and the VAE that ran beside a denoiser."""
+
+    fits: list[Fit] = field(default_factory=list)
+    companions: list[Checkpoint] = field(default_factory=list)
+    named: list[NamedFamily] = field(default_factory=list)
+
+
+def plain_name(name: str) -> str:
+    return re.sub(r"[^a-z0-9]", "", name.lower())
+
+
+class _Overlap(NamedTuple):
+    """Postings hit by a trace: the view and the trace's key of each, and each key's importance."""
+
+    view: NDArray[np.int32]
+    key: NDArray[np.intp]
+    importance: Floats
+
+
+class Matcher:
+    """The last `own_entries` of the catalogue are the user's, which win a tie with a public look-alike."""
+
+    def __init__(self, catalog: Sequence[Checkpoint], index: ShapeIndex, own_entries: int = 0) -> None:
+        self.catalog, self.index, self.own_entries = catalog, index, own_entries
+        self._marked: defaultdict[str, list[int]] = defaultdict(list)
+        for entry, checkpoint in enumerate(catalog):
+            for marker in checkpoint.markers:
+                self._marked[marker].append(entry)
+        self._head_dim = np.array([0 if c.kv_lora_rank else head_dim(c) or 0 for c in catalog], int)
+        self._is_moe = np.array([bool(c.experts) for c in catalog], bool)
+        self._is_vae = np.array([c.family == VAE for c in catalog], bool)
+        self._is_denoiser = np.array([c.domain == "Diffusion" for c in catalog], bool) & ~self._is_vae
+        self._is_text = np.array([c.domain in ("Text encoder", "LLM") for c in catalog], bool)
+        self._prior = np.where(np.arange(len(catalog)) < len(catalog) - own_entries, 1.0, 1.06)
+
+    def match(self, ops: CanonicalOps, sizes: Sizes, allowed: Mask | None = None) -> Match:
+        """`allowed` hides checkpoints, so that fitting can rehearse models that the catalogue lacks."""
+        if allowed is None:
+            allowed = np.ones(len(self.catalog), bool)
+        match = Match(named=self._named_families(ops, allowed))
+        keys = shape_keys((Weight(w.kind, w.shape, w.calls) for w in ops.weights), sizes.vocab)
+        if not keys or not len(self.index.code):
+            return match
+        index, views = self.index, len(self.index.view_entry)
+        codes = np.fromiter(keys, np.int64, len(keys))
+        first = np.searchsorted(index.code, codes)
+        lengths = np.searchsorted(index.code, codes, "right") - first
+        key = np.repeat(np.arange(len(keys)), lengths)
+        posting = np.arange(len(key)) + (first - np.cumsum(lengths) + lengths)[key]
+        overlap = _Overlap(index.view[posting], key, np.array([k.importance for k in keys.values()]))
+
+        def per_view(values: NDArray[np.floating] | Mask) -> Floats:
+            return np.bincount(overlap.view, values, views).astype(float)
+
+        visible = allowed[index.view_entry]
+        recall = per_view(index.recall[posting]) * visible
+        explained = per_view(overlap.importance[key]) / overlap.importance.sum()
+        rarity = per_view(np.log(views / np.maximum(lengths, 1))[key])
+        count_error = np.zeros(views)
+        if ops.counted:
+            calls = np.array([k.uses for k in keys.values()], float)[key]
+            comparable = (calls > 0) & (index.log_uses[posting] >= 0)
+            ratio = (np.log(np.maximum(calls, 1)) - index.log_uses[posting]) * comparable
+            compared = np.maximum(per_view(comparable), 1)
+            variance = per_view(ratio**2) / compared - (per_view(ratio) / compared) ** 2
+            count_error = np.sqrt(np.maximum(variance, 0)).round(4)
+        companions = self._explain_pipeline(overlap, recall, explained)
+
+        is_named, factor = self._entry_factors(ops, sizes, match.named)
+        # The floor keeps what a graph replay shows, the output head alone, from counting for nothing.
+        score = np.sqrt(explained * (0.1 + 0.9 * recall)) * visible
+        score *= 1 - np.minimum(0.25, 0.3 * np.sqrt(count_error))
+        score *= index.view_prior * factor[index.view_entry]
+        best: dict[int, int] = {}
+        contenders = np.flatnonzero(score > max(score.max() - 0.25, 0.05))
+        for view in contenders[np.argsort(-score[contenders], kind="stable")][: 4 * _MOST_FITS].tolist():
+            best.setdefault(int(index.view_entry[view]), view)
+        entries, chosen = list(best)[:_MOST_FITS], list(best.values())[:_MOST_FITS]
+        if not chosen:
+            return match
+        shares = np.exp((score[chosen] - score[chosen[0]]) / _TEMPERATURE)
+        columns = (index.view_ranks, score, explained, recall, count_error, rarity)
+        rows = zip(*(column[chosen].tolist() for column in columns), strict=True)
+        match.fits = [
+            Fit._make((self.catalog[entry], *row, bool(is_named[entry]), share))
+            for entry, row, share in zip(entries, rows, (shares / shares.sum()).tolist(), strict=True)
+        ]
+        if self._is_denoiser[entries[0]]:
+            match.companions = companions
+        return match
+
+    def _named_families(self, ops: CanonicalOps, allowed: Mask) -> list[NamedFamily]:
+        named = []
+        for marker, sighting in find_markers(ops.table, self._marked).items():
+            bearers = [self.catalog[entry] for entry in self._marked[marker] if allowed[entry]]
+            if not bearers:
+                continue
+            namesakes = [c for c in bearers if plain_name(c.family) == marker]
+            namesakes = namesakes or [c for c in bearers if marker.startswith(plain_name(c.family))]
+            families = Counter(c.family for c in namesakes) or Counter(c.lineage for c in bearers)
+            name = families.most_common(1)[0][0]
+            kin = [c for c in namesakes or bearers if name in (c.family, c.lineage)]
+            domain = Counter(c.domain for c in kin).most_common(1)[0][0]
+            named.append(NamedFamily(name, next(c for c in kin if c.domain == domain), marker, sighting))
+        return named
+
+    def _entry_factors(
+        self, ops: CanonicalOps, sizes: Sizes, named: list[NamedFamily]
+    ) -> tuple[Mask, Floats]:
+        """What besides weight shapes speaks for or against each checkpoint."""
+        factor = self._prior.copy()
+        factor[self._is_moe != bool(sizes.experts or ops.has("moe"))] *= 0.8
+        if seen := {call.head_dim for call in ops.attention}:
+            factor[(self._head_dim > 0) & ~np.isin(self._head_dim, list(seen))] *= 0.93
+        is_named = np.zeros(len(factor), bool)
+        for family in named:
+            # Qwen3 reuses Qwen2MLP, so a passing mention counts only if nothing is said louder.
+            if 3 * family.sighting.votes >= named[0].sighting.votes or family.example.domain == "Diffusion":
+                is_named[self._marked[family.marker]] = True
+        if named and named[0].sighting.votes >= 2:
+            # A pipeline's names are mostly those of its text encoders.
+            exempt = self._is_denoiser & ~(is_named & self._is_denoiser).any()
+            factor[~is_named & ~exempt & (self._prior == 1)] *= 0.7
+        return is_named, factor
+
+    def _explain_pipeline(self, overlap: _Overlap, recall: Floats, explained: Floats) -> list[Checkpoint]:
+        """Raise `explained` for each denoiser by leaving out the shapes of text encoders and the VAE."""
+        entry = self.index.view_entry
+        denoisers = self._is_denoiser[entry] & (recall > 0.5)
+        if not denoisers.any():
+            return []
+        # Only a VAE's decoder runs in generation.
+        parts = (self._is_text[entry] & (recall > 0.85)) | (self._is_vae[entry] & (recall > 0.4))
+        left = overlap.importance.copy()
+        main = np.flatnonzero(denoisers)[np.argmax((explained * recall)[denoisers])]
+        is_main = np.zeros(len(left), bool)
+        is_main[overlap.key[overlap.view == main]] = True
+        companions = []
+        for _ in range(4):
+            gain = np.bincount(overlap.view, (left * ~is_main)[overlap.key], len(entry)) * parts * recall
+            view = int(np.argmax(gain * self.index.view_prior))
+            if gain[view] < 0.04 * overlap.importance.sum():
+                break
+            companions.append(self.catalog[entry[view]])
+            covered = overlap.key[overlap.view == view]
+            left[covered[~is_main[covered]]] = 0
+            if self._is_vae[entry[view]]:
+                parts &= ~self._is_vae[entry]
+        within = np.bincount(overlap.view, left[overlap.key], len(entry)) / left.sum()
+        explained[denoisers] = np.maximum(within, explained)[denoisers]
+        return companions

@@ -1,0 +1,138 @@
+"""An inverted index from weight shapes to the checkpoints that have them.
+
+A checkpoint is indexed under several views: as built, with projections fused, and split over ranks.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from math import log, prod
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from modelid.catalog import Checkpoint, Weight
+from modelid.catalog.serving import possible_ranks, served_weights, split_experts
+
+_MATRIX, _KERNEL, _VOCABULARY = range(3)
+_TEXT_DOMAINS = ("LLM", "Text encoder", "Multimodal")
+
+
+class Key(NamedTuple):
+    """One shape of a trace or a view. `uses` is 0 where counts cannot be compared."""
+
+    importance: float
+    uses: int
+    required: bool
+
+
+def _code(*numbers: int) -> int:
+    """A hash that is the same in every Python."""
+    code = 0
+    for number in numbers:
+        code = (code * 1_000_003_000_039 + number + 1) % 9_223_372_036_854_775_783
+    return code
+
+
+def shape_keys(weights: Iterable[Weight], vocab: int | None) -> dict[int, Key]:
+    """Matrices are keyed without their orientation, which runtimes and gradients swap."""
+    keys: dict[int, Key] = {}
+    for weight in weights:
+        shape = weight.shape if weight.kind == "conv" else tuple(sorted(weight.shape[-2:]))
+        code = _code(_KERNEL if weight.kind == "conv" else _MATRIX, *shape)
+        # The fourth root lets a large layer outweigh a small one without drowning it.
+        importance = prod(shape) ** 0.25
+        known = keys.get(code, Key(0, 0, False))
+        if weight.kind != "conv" and vocab in weight.shape:
+            # A table and its head count as one, and a few added tokens still match the rough key.
+            keys[code] = Key(0.4 * importance, min(weight.uses, known.uses or weight.uses), False)
+            rough = _code(_VOCABULARY, prod(shape) // vocab, round(20 * log(vocab)))
+            keys[rough] = Key(0.4 * importance, keys[code].uses, False)
+        elif weight.kind in ("embedding", "experts"):
+            keys.setdefault(code, Key(importance * (0.3 if weight.kind == "embedding" else 1), 0, False))
+        else:
+            keys[code] = Key(importance, known.uses + weight.uses, True)
+    return keys
+
+
+def _views(checkpoint: Checkpoint) -> Iterator[tuple[int, float, dict[int, Key]]]:
+    """Each distinct view with its ranks and its prior."""
+    hidden, seen = checkpoint.hidden, []
+    is_text = checkpoint.domain in _TEXT_DOMAINS
+    for ranks in possible_ranks(checkpoint) if checkpoint.domain in ("LLM", "Multimodal") else [1]:
+        for fuse_qkv, fuse_gate in ((False, False), (True, True), (True, False)):
+            weights = served_weights(checkpoint, ranks, fuse_qkv=fuse_qkv, fuse_gate=fuse_gate)
+            tables = [w.shape[0] for w in weights if w.kind == "embedding" and w.shape[0] >= 1000]
+            vocab = checkpoint.vocab if ranks == 1 else max(tables, default=None)
+            choices = [(1.0 if ranks == 1 else 0.985, weights + _expert_forms(weights, hidden, ranks))]
+            if checkpoint.domain == "Multimodal" and is_text and fuse_gate and checkpoint.params > 1e9:
+                # A server that is sent only text never runs the vision tower.
+                choices.append((0.94, [w for w in choices[0][1] if hidden in w.shape and w.kind != "conv"]))
+            for prior, choice in choices:
+                if (keys := shape_keys(choice, vocab)) and keys not in seen:
+                    seen.append(keys)
+                    yield ranks, prior, keys
+
+
+def _expert_forms(weights: list[Weight], hidden: int | None, ranks: int) -> list[Weight]:
+    stacks = [weight for weight in weights if weight.kind == "experts"]
+    return split_experts(stacks, hidden, ranks) if hidden else []
+
+
+@dataclass(frozen=True)
+class ShapeIndex:
+    """Postings sorted by `code`, and the views that they point to."""
+
+    code: NDArray[np.int64]
+    view: NDArray[np.int32]
+    log_uses: NDArray[np.float32]  # -1 where counts cannot be compared
+    recall: NDArray[np.float32]  # the posting's share of its view's required shapes
+    view_entry: NDArray[np.int32]
+    view_ranks: NDArray[np.int32]
+    view_prior: NDArray[np.float32]
+
+    @classmethod
+    def build(cls, catalog: Sequence[Checkpoint]) -> "ShapeIndex":
+        postings: list[tuple[int, int, float, float]] = []
+        views: list[tuple[int, int, float]] = []
+        for entry, checkpoint in enumerate(catalog):
+            for ranks, prior, keys in _views(checkpoint):
+                total = sum(key.importance for key in keys.values() if key.required) or 1
+                postings += [
+                    (
+                        code,
+                        len(views),
+                        log(key.uses) if key.uses else -1,
+                        key.required * key.importance / total,
+                    )
+                    for code, key in keys.items()
+                ]
+                views.append((entry, ranks, prior))
+        postings.sort()
+
+        def column(rows: Sequence[tuple[Any, ...]], position: int, dtype: type) -> Any:
+            return np.array([row[position] for row in rows], dtype)
+
+        return cls(
+            *(column(postings, i, t) for i, t in enumerate((np.int64, np.int32, np.float32, np.float32))),
+            *(column(views, i, t) for i, t in enumerate((np.int32, np.int32, np.float32))),
+        )
+
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], entries: int) -> "ShapeIndex":
+        """Raises ValueError unless the arrays fit each other and a catalogue of this size."""
+        index = cls(**{field.name: arrays[field.name] for field in fields(cls)})
+        postings = (index.code, index.view, index.log_uses, index.recall)
+        views = (index.view_entry, index.view_ranks, index.view_prior)
+        for group, kinds in ((postings, "iiff"), (views, "iif")):
+            if any(
+                a.shape != (len(group[0]),) or a.dtype.kind != k for a, k in zip(group, kinds, strict=True)
+            ):
+                raise ValueError("the shape index has arrays of the wrong size or type")
+        for pointers, limit in ((index.view, len(index.view_entry)), (index.view_entry, entries)):
+            if pointers.size and not 0 <= pointers.min() <= pointers.max() < limit:
+                raise ValueError("the shape index points outside the catalogue")
+        return index

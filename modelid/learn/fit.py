@@ -1,0 +1,201 @@
+"""Fit a bundle: samples, then forests, then rankers on the forests' held-out output, then thresholds."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from importlib.metadata import version
+from math import log10, nan
+
+import msgspec
+import numpy as np
+
+from modelid._version import __version__
+from modelid.catalog import Checkpoint
+from modelid.fields import FIELDS, NO_DOMAIN
+from modelid.identify.bundle import Bundle, Manifest
+from modelid.identify.classifiers import CLASS_FIELDS, Classifiers, Hunch, Probabilities, ballots, reconcile
+from modelid.identify.clues import RANKER_COLUMNS
+from modelid.identify.decision import choose, decide
+from modelid.identify.features import feature_names
+from modelid.identify.markers import find_markers
+from modelid.identify.matching import Matcher
+from modelid.identify.shape_index import ShapeIndex
+from modelid.identify.trees import Trees
+from modelid.learn.corpus import Capture, corpus_hash
+from modelid.learn.entries import checkpoint_of, nominal_params
+from modelid.learn.estimators import Folds, assign_folds, fit_class_forest, fit_ranker, fit_size_forest
+from modelid.learn.samples import NEW_CHECKPOINT, NEW_FAMILY, PUBLISHED, Sample, make_samples, plan_samples
+from modelid.learn.scoring import Outcome, judge, summarize, true_scale
+from modelid.ops.layouts import current_layouts
+
+# However easy a field is on the whole, an answer that is doubtful by itself is withheld.
+LOWEST_THRESHOLD = 0.7
+_THRESHOLDS = np.linspace(LOWEST_THRESHOLD, 0.99, 30).round(2).tolist()
+
+# Told the stage's name and the share of the whole fit that has just been done.
+Progress = Callable[[str, float], None]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`target_error` is the share of held-out answers that may be wrong; `variants` are rewrites per capture."""
+
+    target_error: float = 0.03
+    seed: int = 0
+    variants: int = 10
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A bundle, and its outcomes on groups that the classifiers were not fitted on.
+
+    `held_out` has the keys `all` (every sample), `published`, `new checkpoint` and `new family` (base samples
+    with shapes, by what the catalogue knew of their model) and `own` (the user's traces as they are, each
+    with its own catalogue entry left out). A key without samples is absent.
+    """
+
+    bundle: Bundle
+    held_out: dict[str, list[Outcome]]
+
+
+def fit_bundle(
+    base: Sequence[Capture],
+    catalog: Sequence[Checkpoint],
+    own: Sequence[Capture],
+    settings: Settings,
+    progress: Progress = lambda stage, share: None,
+) -> Fitted:
+    """Fit on a corpus with its catalogue, and on the user's captures, each of which becomes an entry."""
+    markers = {marker for checkpoint in catalog for marker in checkpoint.markers}
+    entries = [*catalog, *(checkpoint_of(c, tuple(find_markers(c.table, markers))) for c in own)]
+    matcher = Matcher(entries, ShapeIndex.build(entries), len(own))
+    plans = plan_samples(base, own, entries, settings.variants)
+    samples = make_samples(plans, matcher, settings.seed, lambda share: progress("rewriting", 0.4 * share))
+    strata = [f"{sample.labels.domain} {sample.labels.architecture}" for sample in samples]
+    folds = assign_folds([sample.labels.group for sample in samples], strata, settings.seed)
+
+    classes, forests, hunches = _fit_forests(samples, folds, settings.seed, progress)
+    rankers, probabilities = _fit_rankers(samples, hunches, folds, settings.seed, progress)
+    thresholds = {name: _threshold(name, samples, probabilities, settings.target_error) for name in rankers}
+    held_out = _outcomes(samples, probabilities, thresholds)
+    progress("calibrating", 0.04)
+    manifest = Manifest(
+        features=feature_names(),
+        classes=classes,
+        thresholds=thresholds,
+        own_entries=len(own),
+        corpus_hash=corpus_hash([*base, *own]),
+        settings={**asdict(settings), "base_captures": len(base), "samples": len(samples)},
+        libraries={"modelid": __version__, **{name: version(name) for name in ("numpy", "scikit-learn")}},
+        scores=msgspec.to_builtins({name: summarize(outcomes) for name, outcomes in held_out.items()}),
+    )
+    return Fitted(
+        Bundle(manifest, current_layouts(), matcher, Classifiers(classes, forests, rankers)), held_out
+    )
+
+
+def _right_answers(ranker: str, sample: Sample) -> set[str]:
+    """Empty where the sample has no label for this ranker."""
+    labels = sample.labels
+    if ranker == "family":
+        # A blank in the shipped corpus says that there is no family; a user's blank says nothing.
+        names = {labels.family, labels.lineage, *sample.marker_families} if labels.family else {None}
+        return {name or "no family" for name in names} if labels.family or not sample.own else set()
+    label = {
+        "domain": labels.domain or (None if sample.own else NO_DOMAIN),
+        "architecture": labels.architecture,
+        "scale": true_scale(labels),
+        "precision": labels.precision,
+    }[ranker]
+    return {label} if label else set()
+
+
+def _fit_forests(
+    samples: Sequence[Sample], folds: Folds, seed: int, progress: Progress
+) -> tuple[dict[str, tuple[str, ...]], dict[str, Trees], list[Hunch]]:
+    features = np.stack([sample.clues.features for sample in samples])
+    classes, forests, votes = {}, {}, {}
+    for field in CLASS_FIELDS:
+        labels = [next(iter(_right_answers(field, sample)), None) for sample in samples]
+        if len(set(labels) - {None}) > 1:
+            names, forests[field], held_out = fit_class_forest(features, labels, folds, seed)
+            classes[field], votes[field] = tuple(names), held_out.tolist()
+        progress("fitting forests", 0.1)
+    # The forest learns how far the count of the visible weights is off, which carries over to new sizes.
+    params = [nominal_params(sample.labels) for sample in samples]
+    target = np.array(
+        [log10(p) - s.clues.log_estimate if p else nan for p, s in zip(params, samples, strict=True)]
+    )
+    sizes = np.zeros((len(samples), 2))
+    if any(params):
+        forests["size"], sizes = fit_size_forest(features, target, folds, seed)
+    progress("fitting forests", 0.16)
+    hunches = [
+        Hunch({field: dict(zip(classes[field], votes[field][n], strict=True)) for field in classes}, *size)
+        for n, size in enumerate(sizes.tolist())
+    ]
+    return classes, forests, hunches
+
+
+def _fit_rankers(
+    samples: Sequence[Sample], hunches: Sequence[Hunch], folds: Folds, seed: int, progress: Progress
+) -> tuple[dict[str, Trees], list[Probabilities]]:
+    cast = [ballots(sample.clues, hunch) for sample, hunch in zip(samples, hunches, strict=True)]
+    rankers = {}
+    scores: list[Probabilities] = [{} for _ in samples]
+    for name in RANKER_COLUMNS:
+        if name in cast[0]:
+            own = [ballot[name] for ballot in cast]
+            target = [
+                int(answer in right) if right else -1
+                for ballot, right in zip(own, (_right_answers(name, s) for s in samples), strict=True)
+                for answer in ballot.answers
+            ]
+            lengths = [len(ballot.answers) for ballot in own]
+            rows = np.concatenate([ballot.rows for ballot in own])
+            if fitted := fit_ranker(name, rows, np.array(target, np.int8), np.repeat(folds, lengths), seed):
+                rankers[name], held_out = fitted[0], iter(fitted[1].tolist())
+                for score, ballot in zip(scores, own, strict=True):
+                    score[name] = {answer: next(held_out) for answer in ballot.answers}
+        progress("fitting rankers", 0.2 / len(RANKER_COLUMNS))
+    return rankers, [reconcile(score) for score in scores]
+
+
+def _threshold(
+    ranker: str, samples: Sequence[Sample], probabilities: Sequence[Probabilities], target_error: float
+) -> float:
+    """The lowest threshold at which at most `target_error` of the held-out answers are wrong."""
+    labelled = [
+        (s, p[ranker], right)
+        for s, p in zip(samples, probabilities, strict=True)
+        if (right := _right_answers(ranker, s))
+    ]
+
+    def holds(threshold: float) -> bool:
+        answers = wrong = 0
+        for sample, answer_probabilities, right in labelled:
+            if (choice := choose(ranker, answer_probabilities, threshold)).answered:
+                outcome = judge("scale", choice, sample.labels) if ranker == "scale" else None
+                answers += 1
+                wrong += not (outcome.correct if outcome else choice.guess in right)
+        return wrong <= target_error * answers
+
+    return float(_THRESHOLDS[min(bisect_left(_THRESHOLDS, True, key=holds), len(_THRESHOLDS) - 1)])
+
+
+def _outcomes(
+    samples: Sequence[Sample], probabilities: Sequence[Probabilities], thresholds: dict[str, float]
+) -> dict[str, list[Outcome]]:
+    held_out: dict[str, list[Outcome]] = {
+        name: [] for name in ("all", PUBLISHED, NEW_CHECKPOINT, NEW_FAMILY, "own")
+    }
+    for sample, answer_probabilities in zip(samples, probabilities, strict=True):
+        choices = decide(answer_probabilities, thresholds)
+        judged = (judge(field, choices[field], sample.labels, sample.marker_families) for field in FIELDS)
+        outcomes = [outcome for outcome in judged if outcome]
+        held_out["all"] += outcomes
+        if sample.own and sample.original:
+            held_out["own"] += outcomes
+        elif not sample.own and sample.has_shapes:
+            held_out[sample.exposure] += outcomes
+    return {name: outcomes for name, outcomes in held_out.items() if outcomes}

@@ -1,0 +1,107 @@
+"""Multiply a capture by rewriting it as other runtimes would record it, then as each form of input."""
+
+from random import Random
+
+from modelid.catalog import Checkpoint
+from modelid.fields import NO_MODEL
+from modelid.learn.corpus import Capture
+from modelid.learn.rewrites import forms, resizing, runtimes, serving
+from modelid.learn.rewrites.rows import FLOATS, layout_of, with_table
+
+_PRECISION_ODDS = {"FP32": 6, "BF16": 7, "FP16": 6, "FP64": 0.5}
+
+
+def is_servable(capture: Capture, model: Checkpoint) -> bool:
+    """A decoder-only language model, alone or behind a vision tower."""
+    is_decoder = any(name.endswith(("ForCausalLM", "LMHeadModel")) for name in capture.table.modules)
+    is_language_model = (model.domain == "LLM" and is_decoder) or (
+        model.domain == "Multimodal" and model.params > 2e9
+    )
+    has_experts = any(weight.kind == "experts" for weight in model.weights)
+    return (
+        is_language_model
+        and bool(model.hidden and model.vocab)
+        and model.architecture != "RNN"
+        and bool(model.experts) == has_experts
+    )
+
+
+def rewrite(capture: Capture, model: Checkpoint, rng: Random) -> Capture:
+    """One random variant of a capture of `model`, with labels that are true of the variant."""
+    servable, draw = is_servable(capture, model), rng.random()
+    if capture.labels.family is None:
+        # An invented geometry borrows some family's classes, which say nothing true of it.
+        capture = forms.without_names(capture)
+    can_recount = capture.table.has_counts and capture.labels.run in ("forward", "training")
+    served = servable and draw < (0.5 if model.params > 2e9 else 0.2)
+    resized = False
+    if served:
+        capture = serving.serve(capture, model, rng)
+    elif (
+        servable and draw > 0.92 and model.architecture == "Transformer" and model.heads and not model.experts
+    ):
+        capture = runtimes.add_backward(serving.train_in_parallel(capture, model, rng), rng)
+    else:
+        capture = _run_differently(capture, model, rng)
+    if can_recount and model.domain != "Diffusion":
+        draw = rng.random()
+        if draw < 0.07:
+            capture, resized = resizing.change_depth(capture, model, rng), True
+        elif draw < 0.13 and model.architecture == "Transformer":
+            capture = resizing.blocks_only(capture, model, rng)
+        elif draw < 0.25 and not served:
+            capture = resizing.change_outputs(capture, model, rng)
+    may_replay = served or (
+        model.domain == "Diffusion" and any(layout_of(r).kind == "embedding" for r in capture.table.rows)
+    )
+    return _as_input(capture, model, rng, needs_counts=resized, may_replay=may_replay)
+
+
+def _run_differently(capture: Capture, model: Checkpoint, rng: Random) -> Capture:
+    labels = capture.labels
+    is_plain = labels.precision in FLOATS and (labels.device == "meta" or labels.precision == "FP32")
+    if labels.architecture in ("SSM", "Hybrid") and labels.domain == "LLM" and rng.random() < 0.5:
+        capture = runtimes.fuse_scan(capture, rng)
+    if labels.domain == "Recommendation" and rng.random() < 0.4:
+        capture = runtimes.use_fbgemm(capture)
+    if labels.architecture != NO_MODEL and rng.random() < 0.7:
+        capture = runtimes.swap_attention(capture, rng)
+    if is_plain:
+        [precision] = rng.choices(list(_PRECISION_ODDS), list(_PRECISION_ODDS.values()))
+        multiplies = any(layout_of(row).kind in ("matmul", "conv") for row in capture.table.rows)
+        autocast = (
+            multiplies and labels.precision == "FP32" and precision in ("BF16", "FP16") and rng.random() < 0.4
+        )
+        capture = runtimes.recast(capture, precision, autocast=autocast)
+    is_forward = labels.run == "forward" and labels.precision in FLOATS
+    draw = rng.random()
+    if is_forward and draw < 0.45 and not (model.domain == "Diffusion" and draw < 0.35):
+        capture = runtimes.add_backward(capture, rng)
+    elif is_forward and is_plain and draw > 0.85:
+        capture = runtimes.quantize(capture, rng)
+    return runtimes.compile_graph(capture, rng) if rng.random() < 0.12 else capture
+
+
+def _as_input(
+    capture: Capture, model: Checkpoint, rng: Random, *, needs_counts: bool, may_replay: bool
+) -> Capture:
+    if rng.random() < 0.6:
+        capture = forms.leaves_only(capture, rng)
+    if rng.random() < 0.7:
+        capture = forms.without_names(capture)
+    # Only a GPU trace has kernels; a quantiser's are dropped with the rest.
+    capture = forms.with_kernels(capture, rng) if rng.random() < 0.5 else with_table(capture, kernels={})
+    draw = 1.0 if needs_counts else rng.random()
+    if may_replay and rng.random() < 0.12 and not needs_counts:
+        return forms.replay_graph(capture, model, rng)
+    capture = forms.jitter(capture, rng)
+    if may_replay and rng.random() < 0.15:
+        # TraceLens merges a replay with the traces of its capture.
+        capture = with_table(capture, annotations={"GraphLaunch": 1})
+    if draw < 0.36:
+        return forms.without_counts(capture)
+    if draw < 0.46:
+        return forms.without_shapes(capture, keep_shapes=draw > 0.44)
+    if draw < 0.51:
+        return resizing.cut_short(capture, rng) if draw < 0.49 else with_table(capture, truncated=True)
+    return forms.repeat(capture, rng.choice((1, 1, 1, 2, 3, 5, 10))) if capture.table.has_counts else capture

@@ -1,0 +1,137 @@
+"""The same run as each kind of input shows it: all levels or leaves, with or without counts, shapes, names."""
+
+from random import Random
+
+from modelid.catalog import Checkpoint
+from modelid.learn.corpus import Capture
+from modelid.learn.rewrites.rows import NONE, layout_of, op, with_rows, with_table
+from modelid.ops.calls import shape_at, type_at
+from modelid.ops.dtypes import precision_of
+from modelid.ops.operands import read_weights
+from modelid.optable import KernelUse, OpRow
+
+_WRAPPERS = frozenset(
+    {"aten::linear", "aten::matmul", "aten::conv1d", "aten::conv2d", "aten::conv3d", "aten::to"}
+)
+_MULTIPLYING = ("matmul", "conv", "moe")
+_DEFINING = (
+    *_MULTIPLYING,
+    "attention",
+    "recurrent",
+    "scan",
+    "embedding_bag",
+    "sparse",
+    "linalg",
+    "scatter",
+    "softmax",
+)
+# Ops that the code around any model may run: data augmentation, masks, metrics, schedulers.
+_INCIDENTAL = (
+    "aten::argmax",
+    "aten::topk",
+    "aten::sort",
+    "aten::triu",
+    "aten::cos",
+    "aten::exp",
+    "aten::sigmoid",
+    "aten::tanh",
+    "aten::clamp_min",
+)
+_GEMM_KERNELS = {
+    "FP64": "cutlass_80_tensorop_d884gemm",
+    "FP32": "ampere_sgemm_128x64_tn",
+    "BF16": "Cijk_Alik_Bljk_BBS_BH",
+    "FP16": "ampere_fp16_s16816gemm_fp16",
+}
+
+
+def leaves_only(capture: Capture, rng: Random) -> Capture:
+    """TraceLens keeps the ops that launch kernels, so an embedding shows as the gather inside it."""
+    rows = []
+    lookup = rng.choice(("aten::index_select", "aten::embedding"))
+    for row in capture.table.rows:
+        if row.name == "aten::embedding" and lookup != row.name:
+            rows.append(
+                op(
+                    lookup,
+                    row.calls,
+                    (type_at(row, 0), shape_at(row, 0)),
+                    NONE,
+                    ("long int", shape_at(row, 1)),
+                )
+            )
+        elif row.name not in _WRAPPERS:
+            rows.append(row)
+    has_leaves = any(layout_of(row).kind in _MULTIPLYING for row in rows)
+    return with_rows(capture, rows) if has_leaves else capture
+
+
+def jitter(capture: Capture, rng: Random) -> Capture:
+    """Light ops differ between versions of one model, so no classifier may lean on any one of them."""
+    kinds = sorted({layout_of(row).kind for row in capture.table.rows}.difference(_DEFINING))
+    lost = {kind for kind in kinds if rng.random() < 0.15}
+    rows = [row for row in capture.table.rows if layout_of(row).kind not in lost]
+    return with_rows(capture, rows + [op(name, 1) for name in _INCIDENTAL if rng.random() < 0.12])
+
+
+def repeat(capture: Capture, passes: int) -> Capture:
+    return with_table(
+        capture, rows=tuple(row._replace(calls=row.calls * passes) for row in capture.table.rows)
+    )
+
+
+def without_counts(capture: Capture) -> Capture:
+    return with_table(
+        capture, rows=tuple(row._replace(calls=1) for row in capture.table.rows), has_counts=False, kernels={}
+    )
+
+
+def without_names(capture: Capture) -> Capture:
+    return with_table(capture, modules={}, sources=frozenset())
+
+
+def with_kernels(capture: Capture, rng: Random) -> Capture:
+    """Library kernels for the plain matmuls and convolutions, beside any that a quantiser added."""
+    kernels = dict(capture.table.kernels)
+    time = rng.uniform(30, 500) if kernels else 1000
+    present = {
+        precision_of(type_at(row, 0)) for row in capture.table.rows if layout_of(row).kind in _MULTIPLYING
+    }
+    label = capture.labels.precision
+    for precision, name in _GEMM_KERNELS.items():
+        if precision in present:
+            is_minor = label in _GEMM_KERNELS and label != precision
+            kernels[name] = KernelUse(1, time * (rng.uniform(0, 0.3) if is_minor else 1))
+    return with_table(capture, kernels=kernels)
+
+
+def without_shapes(capture: Capture, *, keep_shapes: bool = False) -> Capture:
+    """`keep_shapes` drops the dtypes alone, as `key_averages().table()` and the oldest traces do."""
+    rows = (OpRow(row.name, (), row.dims if keep_shapes else (), row.calls) for row in capture.table.rows)
+    return with_rows(capture, rows)
+
+
+def replay_graph(capture: Capture, model: Checkpoint, rng: Random) -> Capture:
+    """The model's blocks run from a graph and leave only kernels. Its head, or a pipeline's other parts, stay."""
+    shapes = {
+        weight.shape for weight in model.weights if weight.shape[0] != model.vocab or rng.random() < 0.4
+    }
+    rows, kernels = [], dict(capture.table.kernels)
+    for row in capture.table.rows:
+        layout = layout_of(row)
+        weights = read_weights(row, layout) if layout.kind in _MULTIPLYING else []
+        if model.domain == "Diffusion":
+            in_graph = any(w.shape in shapes for w in weights) or (
+                layout.kind == "attention" and model.heads in shape_at(row, 0)
+            )
+        else:
+            in_graph = not any(
+                w.shape not in shapes and w.shape[0] > 2 * w.shape[1] and w.calls == 1 for w in weights
+            )
+        if not in_graph:
+            rows.append(row)
+        elif layout.kind not in ("matmul", "other"):
+            kernels[
+                f"{layout.kind}_kernel".replace("kv_cache", "reshape_and_cache").replace("scan", "mamba")
+            ] = KernelUse(1, 1)
+    return with_rows(capture, rows, kernels=kernels, annotations={"GraphLaunch": 1})

@@ -1,0 +1,75 @@
+"""Models that differ a little from a published one: another depth, vocabulary or number of classes."""
+
+from math import prod
+from random import Random
+
+from modelid.catalog import Checkpoint
+from modelid.learn.corpus import Capture
+from modelid.learn.rewrites.rows import layout_of, with_labels, with_rows
+from modelid.ops.calls import shape_at
+from modelid.ops.operands import read_weights
+
+
+def change_depth(capture: Capture, model: Checkpoint, rng: Random) -> Capture:
+    """People profile a large model with few layers, so counts must overrule the catalogue."""
+    layers = model.layers or 0
+    in_blocks = sum(prod(w.shape) * (w.uses // layers) for w in model.weights) if layers >= 4 else 0
+    outside = model.params - in_blocks * layers
+    if not in_blocks or outside < 0 or any(layers > w.uses > 2 for w in model.weights):
+        return capture
+    depth = rng.choice((1, 2, 2, 4, 4, 6, 8, layers // 2, layers + layers // 2))
+    rows = [
+        row._replace(calls=row.calls // layers * depth + row.calls % layers) for row in capture.table.rows
+    ]
+    return with_labels(with_rows(capture, rows), params=outside + in_blocks * depth, scale=None)
+
+
+def change_outputs(capture: Capture, model: Checkpoint, rng: Random) -> Capture:
+    """Fine-tuning adds tokens, trains another tokenizer, or replaces the 1000 ImageNet classes."""
+    old = model.vocab or 1000
+    added = (old + rng.randrange(1, 200), rng.randrange(old // 8, old + 1), rng.choice((65, 100, 256)))
+    new = rng.choices(added, (3, 3, 1))[0] if model.vocab else rng.choice((1, 2, 10, 10, 37, 100, 200))
+    width = max((prod(w.shape) // old for w in model.weights if w.shape[0] == old), default=0)
+    if not width or old in (model.hidden, model.ffn) or model.params <= 2 * width * (old - new):
+        return capture
+    rows = [
+        row._replace(dims=tuple(tuple(new if size == old else size for size in shape) for shape in row.dims))  # type: ignore[misc]
+        for row in capture.table.rows
+    ]
+    return with_labels(with_rows(capture, rows), params=model.params + width * (new - old), scale=None)
+
+
+def blocks_only(capture: Capture, model: Checkpoint, rng: Random) -> Capture:
+    """A pipeline stage or a captured graph: no embedding and no head, and sometimes a single block."""
+    layers = model.layers or 0
+    if layers < 3:
+        return capture
+    alone = rng.random() < 0.4
+    rows = [
+        row._replace(calls=row.calls // layers) if alone else row
+        for row in capture.table.rows
+        if row.calls >= layers
+    ]
+    if not alone:
+        return with_rows(capture, rows)
+    # A block alone is as likely someone's whole experiment as part of a large model.
+    size = sum(prod(weight.shape) * (weight.uses // layers) for weight in model.weights)
+    block = with_rows(capture, rows, modules={}, sources=frozenset())
+    return with_labels(block, params=size or None, scale=None) if rng.random() < 0.6 else block
+
+
+def cut_short(capture: Capture, rng: Random) -> Capture:
+    """A file that ends within the first pass: early layers, which have the largest maps, and low counts."""
+    share = rng.uniform(0.1, 0.95)
+    areas = sorted(
+        {prod(shape_at(row, 0)[2:]) for row in capture.table.rows if layout_of(row).kind == "conv"}
+    )
+    rows = []
+    for row in capture.table.rows:
+        layout = layout_of(row)
+        if len(areas) > 2:
+            if len(shape := shape_at(row, 0)) > 2 and prod(shape[2:]) >= areas[int((1 - share) * len(areas))]:
+                rows.append(row)
+        elif row.calls > 1 or layout.kind != "matmul" or not read_weights(row, layout):
+            rows.append(row._replace(calls=max(1, round(row.calls * share))))
+    return with_rows(capture, rows or capture.table.rows, truncated=True)

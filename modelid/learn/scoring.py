@@ -1,0 +1,108 @@
+"""Judge answers against labels, and sum the verdicts up."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from modelid.fields import FIELDS, NO_DOMAIN, NO_MODEL, SCALES, UNKNOWN, scale_index, scale_span
+from modelid.identify.decision import Choice
+from modelid.learn.corpus import Labels
+
+_BINS = 10
+
+
+class Outcome(NamedTuple):
+    """One field of one labelled input. `correct` is about the guess, whether or not it was given."""
+
+    field: str
+    truth: str
+    choice: Choice
+    correct: bool
+
+    @property
+    def verdict(self) -> str:
+        if self.choice.answered:
+            return "right" if self.correct else "wrong"
+        return "right" if self.truth in (NO_MODEL, NO_DOMAIN) else "abstained"
+
+
+class Figures(msgspec.Struct, frozen=True):
+    """One field's figures over `inputs` labelled inputs.
+
+    Attributes:
+        accuracy: Right answers, as a share of the inputs. For no model, abstaining is right.
+        coverage: The share that was answered right or wrong.
+        wrong: Wrong answers, as a share of the inputs.
+        ece: The expected calibration error of all guesses, withheld ones too, over ten bins.
+    """
+
+    inputs: int
+    accuracy: float
+    coverage: float
+    wrong: float
+    ece: float
+
+
+def true_scale(labels: Labels) -> str | None:
+    if NO_MODEL in (labels.domain, labels.architecture):
+        return NO_MODEL
+    return SCALES[scale_index(labels.params)] if labels.params else labels.scale
+
+
+def judge(field: str, choice: Choice, labels: Labels, also_right: Iterable[str] = ()) -> Outcome | None:
+    """None where the field is unlabelled. `also_right` has further names that the model field may give."""
+    truth = {
+        "model": labels.family or labels.domain,
+        "architecture": labels.architecture,
+        "scale": true_scale(labels),
+        "precision": labels.precision,
+    }[field]
+    if truth is None:
+        return None
+    guess = choice.guess
+    if field == "model":
+        correct = guess is not None and guess in {labels.family, labels.lineage, labels.domain, *also_right}
+    elif field == "scale":
+        correct = guess is not None and truth in SCALES and SCALES.index(truth) in scale_span(guess)
+    else:
+        correct = guess == truth
+    return Outcome(field, truth, choice, correct)
+
+
+def reliability(outcomes: Iterable[Outcome]) -> list[tuple[float, float, int]]:
+    """Per bin of confidence that has guesses: their mean confidence, the share that is right, their number."""
+    bins = defaultdict(list)
+    for outcome in outcomes:
+        if outcome.choice.guess:
+            bins[min(int(outcome.choice.confidence * _BINS), _BINS - 1)].append(outcome)
+    return [
+        (
+            sum(o.choice.confidence for o in group) / len(group),
+            sum(o.correct for o in group) / len(group),
+            len(group),
+        )
+        for _, group in sorted(bins.items())
+    ]
+
+
+def summarize(outcomes: Sequence[Outcome]) -> dict[str, Figures]:
+    """The figures of each field that has a label."""
+    figures = {}
+    for field in FIELDS:
+        if not (own := [outcome for outcome in outcomes if outcome.field == field]):
+            continue
+        verdicts, bins = Counter(outcome.verdict for outcome in own), reliability(own)
+        gap = sum(abs(confidence - right) * count for confidence, right, count in bins)
+        shares = (verdicts["right"], len(own) - verdicts["abstained"], verdicts["wrong"])
+        ece = gap / max(1, sum(count for *_, count in bins))
+        figures[field] = Figures(len(own), *(round(count / len(own), 4) for count in shares), round(ece, 4))
+    return figures
+
+
+def confusion(outcomes: Iterable[Outcome]) -> Counter[tuple[str, str]]:
+    """How often each (truth, answer) occurs."""
+    return Counter(
+        (o.truth, o.choice.guess if o.choice.answered and o.choice.guess else UNKNOWN) for o in outcomes
+    )

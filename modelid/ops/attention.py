@@ -1,0 +1,76 @@
+"""Read heads and lengths out of fused attention ops, and out of attention that is written by hand."""
+
+from collections.abc import Sequence
+from math import prod
+
+from modelid.ops.calls import AttentionCall, BatchedProduct, shape_at, tensors, type_at
+from modelid.ops.dtypes import precision_of
+from modelid.ops.layouts import Layout
+from modelid.optable import OpRow
+
+
+def read_attention(row: OpRow, layout: Layout) -> AttentionCall | None:
+    if not layout.form or layout.backward:
+        return None
+    slot = layout.x
+    if slot is None:
+        slot = next((s for s, _ in tensors(row, range(3, 5)) if precision_of(type_at(row, s))), None)
+        if slot is None:
+            return None
+    query, key = shape_at(row, slot), shape_at(row, layout.w[0] if layout.w else slot + 1)
+    precision = precision_of(type_at(row, slot))
+    if len(query) < 3 or len(key) < 3:
+        return None
+    if len(query) == 3 and layout.form != "bhld":
+        kv_heads = key[1] if layout.form == "paged" else key[-2]
+        return AttentionCall(query[1], kv_heads, query[2], None, None, None, row.calls, precision, row)
+    if len(query) == 3:
+        return AttentionCall(None, None, query[2], None, query[1], key[1], row.calls, precision, row)
+    if len(query) != 4 or len(key) != 4:
+        return None
+    # Of an unknown op's two middle axes, the shorter is taken for the heads.
+    form = layout.form if layout.form in ("bhld", "lbhd") else "blhd"
+    if layout.form == "any" and query[1] < query[2]:
+        form = "bhld"
+    batch, heads, length = map(form.index, "bhl")
+    return AttentionCall(
+        query[heads],
+        key[heads],
+        query[3],
+        query[batch],
+        query[length],
+        key[length],
+        row.calls,
+        precision,
+        row,
+    )
+
+
+def eager_attention(products: Sequence[BatchedProduct], softmaxes: Sequence[OpRow]) -> list[AttentionCall]:
+    """A softmax over the result of a batched product is attention."""
+    by_result: dict[tuple[int, int], list[BatchedProduct]] = {}
+    for product in products:
+        if product.batch > 1:
+            by_result.setdefault((product.batch * product.rows, product.columns), []).append(product)
+    found = []
+    for row in softmaxes:
+        scores = shape_at(row, 0)
+        sources = by_result.get((prod(scores[:-1]), scores[-1])) if len(scores) >= 3 else None
+        if not sources:
+            continue
+        product = min(sources, key=lambda p: (p.inner == p.columns, p.inner, p.precision == "FP32"))
+        batch, heads = (scores[0], scores[1]) if len(scores) == 4 else (None, None)
+        found.append(
+            AttentionCall(
+                heads,
+                None,
+                product.inner,
+                batch,
+                product.rows,
+                scores[-1],
+                row.calls,
+                product.precision,
+                product.row,
+            )
+        )
+    return found

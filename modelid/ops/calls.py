@@ -1,0 +1,92 @@
+"""Canonical calls: what an op did, whichever runtime recorded it."""
+
+from dataclasses import dataclass
+from math import prod
+
+from modelid.optable import OpRow, Shape
+
+
+@dataclass(slots=True)
+class WeightCall:
+    """Calls that apply one weight. Shapes follow `modelid.catalog.Weight`.
+
+    Attributes:
+        positions: Tokens or pixels, summed over the calls.
+        input: The activation's shape.
+        forward: Known to be a forward call, not a gradient.
+    """
+
+    kind: str
+    shape: Shape
+    calls: int
+    positions: int
+    input: Shape
+    precision: str | None
+    activation_precision: str | None
+    row: OpRow
+    level: str = ""
+    forward: bool = True
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def tokens(self) -> int:
+        return self.positions // max(self.calls, 1)
+
+    @property
+    def work(self) -> int:
+        """Multiply-adds. A position visits one expert of a stack, and a lookup multiplies nothing."""
+        if self.kind == "embedding":
+            return 0
+        return self.positions * (prod(self.shape[1:]) if self.kind == "experts" else self.size)
+
+
+@dataclass(slots=True)
+class AttentionCall:
+    """Attention on one rank. Packed and paged layouts hide the batch and the lengths."""
+
+    heads: int | None
+    kv_heads: int | None
+    head_dim: int
+    batch: int | None
+    queries: int | None
+    keys: int | None
+    calls: int
+    precision: str | None
+    row: OpRow
+
+
+@dataclass(slots=True)
+class BatchedProduct:
+    """(batch, rows, inner) times (batch, inner, columns), where neither side is known to be a weight."""
+
+    batch: int
+    rows: int
+    inner: int
+    columns: int
+    precision: str | None
+    row: OpRow
+
+    @property
+    def work(self) -> int:
+        return self.batch * self.rows * self.inner * self.columns * self.row.calls
+
+
+def shape_at(row: OpRow, slot: int | None) -> Shape:
+    """The shape of the tensor in a slot; empty for a scalar, a list, an empty tensor or a missing slot."""
+    if slot is None or slot >= len(row.dims):
+        return ()
+    shape = row.dims[slot]
+    return shape if shape and isinstance(shape[0], int) and 0 not in shape else ()  # type: ignore[return-value]
+
+
+def type_at(row: OpRow, slot: int | None) -> str:
+    return row.types[slot] if slot is not None and slot < len(row.types) else ""
+
+
+def tensors(row: OpRow, ranks: range) -> list[tuple[int, Shape]]:
+    """The slots and shapes of the row's tensors that have one of the given ranks."""
+    shapes = ((slot, shape_at(row, slot)) for slot, dims in enumerate(row.dims) if dims)
+    return [(slot, shape) for slot, shape in shapes if len(shape) in ranks]

@@ -1,0 +1,224 @@
+"""Measure a model's sizes from its canonical ops alone."""
+
+from collections import Counter
+from dataclasses import dataclass
+from math import log2, prod
+
+from modelid.ops.calls import AttentionCall, WeightCall, shape_at
+from modelid.ops.canonical import CanonicalOps
+
+_SMALLEST_VOCABULARY = 1000
+
+
+@dataclass
+class Sizes:
+    """What one rank's shapes show. Heads, FFN and vocabulary are this rank's share.
+
+    Attributes:
+        passes: Forward passes in the trace, where there are counts.
+        params: All ranks' weights, each counted as often as one pass uses it (once, without counts).
+        anchored: The trace holds a layer that runs once a pass, so passes and depth can be told apart.
+        hidden_experts: A router was seen, but not the experts' weights.
+    """
+
+    hidden: int | None = None
+    ffn: int | None = None
+    fused_gate: bool = False
+    attention: AttentionCall | None = None
+    heads: int | None = None
+    kv_heads: int | None = None
+    vocab: int | None = None
+    has_head: bool = False
+    experts: int | None = None
+    top_k: int | None = None
+    hidden_experts: bool = False
+    tensor_parallel: int = 1
+    passes: int = 1
+    anchored: bool = False
+    layers: int | None = None
+    params: int = 0
+    active_params: int | None = None
+    stem: WeightCall | None = None
+
+
+def measure(ops: CanonicalOps) -> Sizes:
+    sizes = Sizes()
+    linears = ops.of_kind("linear")
+    sizes.hidden = _hidden(ops, linears)
+    sizes.stem = min(ops.of_kind("conv"), key=lambda conv: (conv.input[1], -conv.positions), default=None)
+    _measure_attention(ops, sizes, linears)
+    _measure_experts(ops, sizes, linears)
+    _measure_widths(ops, sizes, linears)
+    sizes.tensor_parallel = _tensor_parallel(ops, sizes, linears)
+    if ops.counted and ops.weights:
+        sizes.passes = _passes(ops.weights)
+        sizes.layers = _layers(ops, sizes)
+    is_input_layer = sizes.stem is not None and sizes.stem.input[1] <= 16
+    sizes.anchored = is_input_layer or sizes.vocab is not None or bool(ops.of_kind("embedding"))
+    _count_params(ops, sizes)
+    return sizes
+
+
+def _hidden(ops: CanonicalOps, linears: list[WeightCall]) -> int | None:
+    """The width that the most work passes through; of a layer's two widths, the one more layers share."""
+    work: Counter[int] = Counter()
+    layers: Counter[int] = Counter()
+    for weight in linears + ops.of_kind("experts"):
+        for width in set(weight.shape[-2:]):
+            work[width] += weight.work
+            layers[width] += 1
+    most = max(work.values(), default=0)
+    busy = [width for width in work if work[width] >= 0.8 * most]
+    return max(busy, key=lambda width: (layers[width], -width), default=None)
+
+
+def _measure_attention(ops: CanonicalOps, sizes: Sizes, linears: list[WeightCall]) -> None:
+    if not ops.attention:
+        return
+    into_hidden = {weight.shape[1] for weight in linears if weight.shape[0] == sizes.hidden}
+    sizes.attention = main = max(
+        ops.attention,
+        key=lambda call: (
+            (call.heads or 0) * call.head_dim in into_hidden,
+            call.calls * (call.heads or 1) * call.head_dim,
+            call.queries or 0,
+        ),
+    )
+    sizes.heads, sizes.kv_heads = main.heads, main.kv_heads
+    if sizes.heads is None and sizes.hidden in into_hidden and sizes.hidden % main.head_dim == 0:
+        sizes.heads = sizes.hidden // main.head_dim
+    if sizes.heads and sizes.kv_heads in (None, sizes.heads):
+        # Keys are often repeated to the number of query heads first; their projection still tells.
+        outputs = {w.shape[0] for w in linears if w.shape[1] == sizes.hidden} - into_hidden
+        width = sizes.heads * main.head_dim
+        fewer = [
+            count
+            for count in range(1, min(sizes.heads, 256) // 2 + 1)
+            if sizes.heads % count == 0
+            and (count * main.head_dim in outputs or width + 2 * count * main.head_dim in outputs)
+            and count * main.head_dim not in ops.router_widths
+        ]
+        sizes.kv_heads = fewer[-1] if fewer and 3 * width not in outputs else sizes.heads
+
+
+def _measure_experts(ops: CanonicalOps, sizes: Sizes, linears: list[WeightCall]) -> None:
+    stacks = ops.of_kind("experts")
+    narrow = [w for w in linears if w.shape[1] == sizes.hidden and 2 <= w.shape[0] <= 1024]
+    routers = [w for w in narrow if w.shape[0] in ops.router_widths]
+    if not routers and ops.has("moe"):
+        local = stacks[0].shape[0] if stacks else 1
+        routers = [w for w in narrow if w.shape[0] % local == 0 and w.shape[0] <= 512]
+    if routers:
+        sizes.experts = min(router.shape[0] for router in routers)
+    elif stacks:
+        sizes.experts = stacks[0].shape[0]
+    sizes.top_k = ops.top_k
+    if routers and stacks and sizes.top_k is None and stacks[0].shape[0] == sizes.experts:
+        visits, rest = divmod(max(stack.tokens for stack in stacks), max(routers[0].tokens, 1))
+        sizes.top_k = visits if not rest and 1 <= visits < sizes.experts else None
+    sizes.hidden_experts = ops.has("moe") and not stacks
+
+
+def _measure_widths(ops: CanonicalOps, sizes: Sizes, linears: list[WeightCall]) -> None:
+    """A feed-forward layer leaves the hidden width and comes back; the output head only leaves."""
+    hidden = sizes.hidden
+    outputs = {w.shape[0]: w for w in linears if w.shape[1] == hidden}
+    inputs = {w.shape[1]: w for w in linears if w.shape[0] == hidden}
+    attention_width = (sizes.heads or 0) * sizes.attention.head_dim if sizes.attention else 0
+    returning = [width for width in inputs if width != hidden and (width in outputs or 2 * width in outputs)]
+    if len(returning) > 1 or sizes.experts:
+        returning = [width for width in returning if width != attention_width]
+    if returning:
+        sizes.ffn = max(returning, key=lambda width: inputs[width].work)
+        sizes.fused_gate = 2 * sizes.ffn in outputs and sizes.ffn not in outputs
+
+    tables = [w.shape[0] for w in ops.of_kind("embedding") if w.shape[0] >= _SMALLEST_VOCABULARY]
+    same_width = [
+        w.shape[0] for w in ops.of_kind("embedding") if w.shape[1] == hidden and w.shape[0] in tables
+    ]
+    fused_qkv = attention_width + 2 * (sizes.kv_heads or 0) * (
+        sizes.attention.head_dim if sizes.attention else 0
+    )
+    heads = [
+        width
+        for width in outputs.keys() ^ inputs.keys()
+        if hidden
+        and width >= max(3 * _SMALLEST_VOCABULARY, hidden)
+        and (width % hidden or width > 12 * hidden)
+        and width != fused_qkv
+        and width not in returning
+        and width / 2 not in inputs
+        and (width in outputs or (ops.training and ops.attention))
+        and (tables or not ops.of_kind("conv") or ops.attention)
+    ]
+    sizes.vocab = max(same_width or heads or tables, default=None)
+    if heads and max(heads) > 4 * (sizes.vocab or 0):
+        # The only table seen holds positions.
+        sizes.vocab = max(heads)
+    sizes.has_head = any(sizes.vocab in weight.shape for weight in linears)
+
+
+def _tensor_parallel(ops: CanonicalOps, sizes: Sizes, linears: list[WeightCall]) -> int:
+    """Heads are split over ranks while the hidden width is not, and whole attention is about that wide."""
+    if not sizes.hidden or ops.dtensor_degree > 1 or not (ops.has("collective") or ops.has("kv_cache")):
+        return 1
+    width = ops.rope_widths[0] if ops.rope_widths else 0
+    if sizes.attention and sizes.heads:
+        width = sizes.heads * sizes.attention.head_dim
+    if not any(weight.shape == (sizes.hidden, width) for weight in linears):
+        return 1
+    return int(2 ** min(4, max(0, round(log2(sizes.hidden / width) + 0.25))))
+
+
+def _passes(weights: list[WeightCall]) -> int:
+    """The largest count that nearly all weights' counts are multiples of."""
+    counts = [weight.calls for weight in weights]
+    for candidate in sorted(set(counts), reverse=True)[-8:]:
+        if sum(count % candidate == 0 for count in counts) >= 0.93 * len(counts):
+            return candidate
+    return min(counts)
+
+
+def _layers(ops: CanonicalOps, sizes: Sizes) -> int | None:
+    if not sizes.attention:
+        return None
+    blocks = [w.calls for w in ops.of_kind("linear") if w.shape == (sizes.hidden, sizes.ffn)]
+    if sizes.experts or not blocks:
+        by_name: Counter[tuple[str, str | None]] = Counter()
+        for call in ops.attention:
+            by_name[call.row.name, call.precision] += call.calls
+        blocks = [min(by_name.values())]
+    layers, rest = divmod(blocks[0], sizes.passes)
+    return layers if layers and not rest else None
+
+
+def _count_params(ops: CanonicalOps, sizes: Sizes) -> None:
+    tables = {weight.shape for weight in ops.of_kind("embedding")}
+    dense = routed = 0
+    for weight in ops.weights:
+        uses = max(1, round(weight.calls / sizes.passes)) if ops.counted else 1
+        if weight.kind == "experts":
+            # Under expert parallelism a rank holds some experts whole; otherwise a slice of each.
+            stack = sizes.experts or weight.shape[0]
+            ranks = sizes.tensor_parallel if stack == weight.shape[0] else 1
+            routed += uses * ranks * stack * prod(weight.shape[1:])
+            continue
+        if sizes.vocab in weight.shape and len(weight.shape) == 2 and sizes.vocab != sizes.ffn:
+            uses = _vocabulary_copies(weight, tables, sizes)
+        dense += uses * weight.size * (1 if weight.shape[0] == sizes.experts else sizes.tensor_parallel)
+    # Embedding tables of fbgemm are one flat buffer.
+    flat = (shape_at(row, slot) for row in ops.rows.get("embedding_bag", ()) for slot in range(3))
+    buffers = {shape[0] for shape in flat if len(shape) == 1} if not tables else set()
+    sizes.params = dense + routed + max(buffers, default=0)
+    if routed and sizes.experts and sizes.top_k:
+        sizes.active_params = dense + routed * sizes.top_k // sizes.experts
+
+
+def _vocabulary_copies(weight: WeightCall, tables: set[tuple[int, ...]], sizes: Sizes) -> int:
+    """A trace cannot show whether the head shares the embedding's weight. Narrow models mostly do."""
+    tied = (sizes.hidden or 0) < 2560
+    if weight.kind == "embedding":
+        return 1
+    if weight.shape in tables:
+        return 0 if tied else 1
+    return 1 if tied or tables else 2
