@@ -1,5 +1,6 @@
 """The `modelid` command. Each command's module imports what is slow only when it runs."""
 
+import signal
 import sys
 from typing import Annotated
 
@@ -7,6 +8,10 @@ import typer
 
 from modelid._version import __version__
 from modelid.cli import console
+from modelid.cli.predict import predict
+from modelid.cli.research import research
+from modelid.cli.route import route
+from modelid.cli.search import search
 from modelid.errors import ModelIdError
 
 app = typer.Typer(
@@ -16,6 +21,10 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+app.command()(predict)
+app.command()(route)
+app.command()(research)
+app.command()(search)
 
 
 def _print_version(asked: bool) -> None:
@@ -36,6 +45,8 @@ def _options(
 def main() -> None:
     """Run the command. Exit 1 for a failure, 2 for a wrong call and 130 for Ctrl-C."""
     console.prepare_streams()
+    # Job schedulers stop a process this way; unwinding removes its unfinished files and its workers.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         app(prog_name="modelid")
     except KeyboardInterrupt:

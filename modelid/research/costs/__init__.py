@@ -1,0 +1,1 @@
+"""Where a model can run, and what one benchmark costs there."""

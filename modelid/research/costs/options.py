@@ -1,0 +1,165 @@
+"""Every way to run one benchmark, cheapest first, and why the other providers are out."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from modelid.fields import format_params
+from modelid.research.costs.credentials import Credentials
+from modelid.research.costs.price_list import Gpu, PriceList, Provider
+from modelid.research.facts import ModelFacts
+from modelid.research.memory import Memory
+
+if TYPE_CHECKING:
+    from modelid.research.costs.token_prices import Offer
+
+DIRECT_API = "Direct API"
+SERVERLESS = "HF Inference API"
+_MAX_CLUSTER_GPUS = 1024
+
+
+@dataclass(frozen=True)
+class Option:
+    """One way to run the benchmark. A hosted API has no GPU, a count of 0 and no hourly price.
+
+    Attributes:
+        usd_per_hour: For all `count` GPUs together.
+        vendor: Whose API it is, for the Direct API.
+        note: Token prices, or how many machines the GPUs are in.
+    """
+
+    provider: str
+    gpu: str | None
+    count: int
+    usd_per_hour: float | None
+    usd_total: float
+    gib_per_gpu: float | None = None
+    vendor: str | None = None
+    note: str | None = None
+
+
+@dataclass(frozen=True)
+class ProviderStatus:
+    """A provider's standing for this model.
+
+    Attributes:
+        reason: Why it has no option.
+        plan: Its free credit or subscription, which no price includes.
+        tokens: The environment variables that it needs.
+        has_tokens: Whether they are set; None unless that was checked.
+    """
+
+    name: str
+    reason: str | None
+    plan: str | None
+    tokens: str
+    has_tokens: bool | None
+
+
+@dataclass(frozen=True)
+class Need:
+    """What self-hosting takes."""
+
+    memory: Memory
+    params: int
+    dtypes: frozenset[str]
+    minutes: int
+
+
+def compare_providers(
+    need: Need | None,
+    facts: ModelFacts,
+    prices: PriceList,
+    credentials: Credentials | None,
+) -> tuple[tuple[Option, ...], tuple[ProviderStatus, ...]]:
+    offers = _offers(facts)
+    options, status = _direct_api([offer for offer in offers if not offer.is_hub_route], credentials)
+    statuses = [status]
+    for name, provider in prices.providers.items():
+        if name == SERVERLESS:
+            found, reason = _serverless(facts.served, offers)
+        else:
+            found, reason = _rented(name, provider, prices.gpus, need)
+        missing = [token for token in provider.tokens if not credentials.has(token)] if credentials else []
+        if found and missing:
+            found, reason = [], f"{' and '.join(missing)} not set"
+        options += found
+        has_tokens = not missing if credentials else None
+        statuses.append(
+            ProviderStatus(name, reason, provider.plan, " and ".join(provider.tokens), has_tokens)
+        )
+    # The sort is stable, so equal prices keep the order of the price list.
+    options.sort(key=lambda option: (option.provider != SERVERLESS, option.usd_total))
+    return tuple(options), tuple(statuses)
+
+
+def _offers(facts: ModelFacts) -> "list[Offer]":
+    if not facts.api_name and not facts.repo:
+        return []
+    # Loading the token prices takes about a second, which a local model need not pay.
+    from modelid.research.costs.token_prices import offers_for_name, offers_for_repo
+
+    return offers_for_name(facts.api_name) if facts.api_name else offers_for_repo(str(facts.repo))
+
+
+def _direct_api(
+    offers: "list[Offer]", credentials: Credentials | None
+) -> tuple[list[Option], ProviderStatus]:
+    usable = [o for o in offers if credentials is None or any(map(credentials.has, o.key_names))]
+    options = [
+        Option(
+            DIRECT_API, None, 0, None, round(o.usd_total, 6), vendor=o.vendor, note=f"{o.rates}; {o.workload}"
+        )
+        for o in usable
+    ]
+    keys = " or ".join(dict.fromkeys(name for offer in usable or offers for name in offer.key_names))
+    reason = None if usable else f"{keys} not set" if offers else "no token price is listed for this model"
+    has_tokens = bool(usable) if credentials else None
+    return options, ProviderStatus(DIRECT_API, reason, None, keys or "a vendor's key", has_tokens)
+
+
+def _serverless(served: bool | None, offers: "list[Offer]") -> tuple[list[Option], str | None]:
+    if served is None:
+        return [], "unknown, as the Hub has not said whether it serves this model"
+    if not served:
+        return [], "the Hub does not serve this model"
+    route = min(
+        (offer for offer in offers if offer.is_hub_route), key=lambda offer: offer.usd_total, default=None
+    )
+    note = "the Hub serves it" + (f"; beyond the credit, from {route.rates}" if route else "")
+    return [Option(SERVERLESS, None, 0, 0.0, 0.0, note=note)], None
+
+
+def _rented(
+    name: str, provider: Provider, gpus: dict[str, Gpu], need: Need | None
+) -> tuple[list[Option], str | None]:
+    if need is None:
+        return [], "no weights are known to host"
+    if provider.max_params and need.params > provider.max_params:
+        return [], f"only for models up to {format_params(provider.max_params)}"
+    if not provider.usd_per_hour:
+        return [], "it has no prices"
+    able = {gpu: gpus[gpu].memory_gib for gpu in provider.usd_per_hour if need.dtypes <= gpus[gpu].dtypes}
+    if not able:
+        return [], f"none of its GPUs has {' and '.join(sorted(need.dtypes))}"
+    machine = provider.gpus_per_machine
+    counts = _smallest_counts(
+        able, sorted({1 << n for n in range(machine.bit_length())} | {machine}), need.memory
+    )
+    if not counts and provider.clusters:
+        # Only the largest GPUs are rented with the network that joining machines takes.
+        largest = {gpu: gib for gpu, gib in able.items() if gib == max(able.values())}
+        counts = _smallest_counts(
+            largest, list(range(2 * machine, _MAX_CLUSTER_GPUS + 1, machine)), need.memory
+        )
+    options = []
+    for gpu, count in sorted(counts.items(), key=lambda item: item[1]):
+        hourly = provider.usd_per_hour[gpu] * count
+        total, each = hourly * need.minutes / 60, need.memory.per_gpu(count)
+        note = f"{count // machine} machines of {machine}" if count > machine else None
+        options.append(Option(name, gpu, count, round(hourly, 6), round(total, 6), round(each, 2), note=note))
+    return options, None if options else "too large for one of its machines"
+
+
+def _smallest_counts(gpus: dict[str, float], counts: list[int], memory: Memory) -> dict[str, int]:
+    fitting = {gpu: [count for count in counts if memory.per_gpu(count) <= gib] for gpu, gib in gpus.items()}
+    return {gpu: enough[0] for gpu, enough in fitting.items() if enough}

@@ -1,0 +1,52 @@
+"""What is known about a model, from whichever source had it."""
+
+from dataclasses import dataclass, field
+
+from modelid.research.figure import Figure
+from modelid.research.sizing.network import Network
+from modelid.research.weight_format import WeightFormat
+
+
+@dataclass(frozen=True)
+class SetupStep:
+    """Something to do before the model runs. A command is the card's own text; modelid never runs it."""
+
+    text: str
+    is_command: bool = False
+
+
+@dataclass
+class ModelFacts:
+    """The sources fill in what they know, and leave the rest empty.
+
+    Attributes:
+        repo: The Hugging Face id, also used to look up token prices.
+        api_name: The name under which an API hosts it, for a model with no repository.
+        type_hint: The type that the architecture or the domain suggests, for when no tag does.
+        stored_bytes: The size of the weights as published, where they load at that size.
+        companions: Parameters of a diffusion pipeline's text encoders and VAE that `params` leaves out.
+        served: Whether the HF Inference API serves it; None where the Hub did not say.
+        gap: Why there is no parameter count, where there is none.
+    """
+
+    name: str
+    repo: str | None = None
+    api_name: str | None = None
+    url: str | None = None
+    description: Figure[str] | None = None
+    license: str | None = None
+    library: str | None = None
+    pipeline_tag: str | None = None
+    tags: tuple[str, ...] = ()
+    type_hint: Figure[str] | None = None
+    architecture: Figure[str] | None = None
+    params: Figure[int] | None = None
+    network: Figure[Network] | None = None
+    weight_format: Figure[WeightFormat] | None = None
+    stored_bytes: Figure[int] | None = None
+    companions: Figure[int] | None = None
+    served: bool | None = None
+    gap: str = "its size is not known"
+    features: list[str] = field(default_factory=list)
+    setup: list[SetupStep] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)

@@ -1,0 +1,172 @@
+"""How much GPU memory inference takes."""
+
+from dataclasses import astuple, dataclass
+
+from modelid.errors import ModelIdError
+from modelid.fields import PRECISION_BITS
+from modelid.research.figure import Basis, Figure
+from modelid.research.model_types import ModelType
+from modelid.research.sizing.network import Network, Params
+from modelid.research.weight_format import WeightFormat
+
+GIB = 1 << 30
+DEFAULT_CONTEXT = 4096
+
+_MAX_COUNT = 10**9
+_FP32_BYTES = PRECISION_BITS["FP32"] // 8  # logits and recurrent state are kept in FP32
+# Alive at once in a layer: the residual, its norm, Q, K, V and their output; gate, up and their product.
+_HIDDEN_COPIES, _FFN_COPIES = 6, 3
+
+
+@dataclass(frozen=True)
+class Framework:
+    """How a runtime uses memory.
+
+    Attributes:
+        runtime_gib: Per GPU, whatever the model: the CUDA context, workspaces and captured graphs.
+        usable: The share of the rest that holds tensors, after fragmentation or the runtime's own limit.
+        trims_windows: Whether a sliding-window layer keeps only its window.
+        prefill_chunk: The most prompt tokens that it runs at once, if it splits prompts.
+        splits_heads: Whether several GPUs share each layer, and not the list of layers.
+    """
+
+    name: str
+    runtime_gib: float
+    usable: float
+    trims_windows: bool = False
+    prefill_chunk: int | None = None
+    splits_heads: bool = False
+
+
+FRAMEWORKS = {
+    framework.name.lower(): framework
+    for framework in (
+        Framework("transformers", 0.75, 0.92, trims_windows=True),
+        Framework("vLLM", 2.0, 0.90, prefill_chunk=8192, splits_heads=True),
+        Framework("diffusers", 1.0, 0.90),
+        Framework("llama.cpp", 0.75, 0.97, prefill_chunk=2048),
+    )
+}
+
+
+def check_count(number: int) -> int:
+    if not isinstance(number, int) or not 1 <= number <= _MAX_COUNT:
+        raise ModelIdError(
+            f"{number!r} is not a context or batch size; give a whole number from 1 to {_MAX_COUNT:,}"
+        )
+    return number
+
+
+def parse_framework(name: str) -> Framework:
+    try:
+        return FRAMEWORKS[name.strip().lower().replace("llamacpp", "llama.cpp").replace("-", ".")]
+    except KeyError:
+        raise ModelIdError(f"{name!r} is not a framework; use one of {', '.join(FRAMEWORKS)}") from None
+
+
+@dataclass(frozen=True)
+class Workload:
+    """The run that memory is estimated for."""
+
+    framework: Figure[Framework]
+    weight_format: Figure[WeightFormat]
+    context: Figure[int]
+    batch: Figure[int]
+
+
+@dataclass(frozen=True)
+class Memory:
+    """Memory in GiB, as if on one GPU. `cache_shards` is the most GPUs that can split the cache."""
+
+    weights: Figure[float]
+    kv_cache: Figure[float]
+    recurrent_state: Figure[float]
+    buffers: Figure[float]
+    framework: Framework
+    cache_shards: int | None
+
+    def per_gpu(self, count: int) -> float:
+        """What each of `count` GPUs needs. Weights and cache are split; buffers and the runtime are not."""
+        cache = self.kv_cache.value / min(count, self.cache_shards or count)
+        tensors = (self.weights.value + self.recurrent_state.value) / count + cache + self.buffers.value
+        return tensors / self.framework.usable + self.framework.runtime_gib
+
+    @property
+    def total(self) -> float:
+        return self.per_gpu(1)
+
+    @property
+    def parts(self) -> dict[str, Figure[float]]:
+        """The terms of the total."""
+        parts = {name: getattr(self, name) for name in ("weights", "kv_cache", "recurrent_state", "buffers")}
+        framework = self.framework
+        why = f"{framework.name} takes {framework.runtime_gib:g} GiB per GPU"
+        why += f" and fills {framework.usable:.0%} of the rest"
+        overhead = self.total - sum(part.value for part in parts.values())
+        return {**parts, "overhead": Figure(overhead, "assumed", why)}
+
+
+def weight_memory(
+    params: Figure[int], network: Network, weight_format: Figure[WeightFormat]
+) -> Figure[float]:
+    """The GiB that `params` weights take, in the proportions of `network`. Every expert is resident."""
+    share = params.value / network.params.total
+    size = weight_format.value.weight_bytes(
+        Params(*(round(part * share) for part in astuple(network.params)))
+    )
+    basis: Basis = "assumed" if "assumed" in (params.basis, weight_format.basis) else "derived"
+    return Figure(size / GIB, basis, f"{8 * size / params.value:.3g} bits per parameter")
+
+
+def estimate_memory(
+    weights: Figure[float], network: Figure[Network], model_type: ModelType, workload: Workload
+) -> Memory:
+    framework = workload.framework.value
+    state = network.value.state * workload.batch.value * _FP32_BYTES / GIB
+    return Memory(
+        weights=weights,
+        kv_cache=_kv_cache(network, model_type, workload),
+        recurrent_state=Figure(state, "derived", "a fixed size per sequence, in FP32"),
+        buffers=_buffers(network.value, model_type, workload),
+        framework=framework,
+        cache_shards=network.value.kv_heads if framework.splits_heads else None,
+    )
+
+
+def _kv_cache(sized: Figure[Network], model_type: ModelType, workload: Workload) -> Figure[float]:
+    network, context, framework = sized.value, workload.context.value, workload.framework.value
+    if not model_type.keeps_cache or not network.cache:
+        return Figure(0.0, "derived", "it keeps none")
+    element_bytes = workload.weight_format.value.compute_bytes
+    elements = 0
+    for layer in network.cache:
+        window = layer.window if framework.trims_windows else None
+        elements += layer.width * (layer.fixed_tokens or min(context, window or context))
+    size = elements * element_bytes * workload.batch.value / GIB
+    per_token = element_bytes * sum(layer.width for layer in network.cache if not layer.fixed_tokens)
+    why = f"{per_token:,} bytes per token"
+    if any(layer.window and layer.window < context for layer in network.cache):
+        trimmed = "windowed layers keep only their window, which vLLM does not"
+        why += (
+            f"; {trimmed}"
+            if framework.trims_windows
+            else f"; {framework.name} reserves windowed layers in full"
+        )
+    if sized.basis == "assumed":
+        return Figure(size, "assumed", f"{why}; {sized.source}")
+    return Figure(size, "derived", why)
+
+
+def _buffers(network: Network, model_type: ModelType, workload: Workload) -> Figure[float]:
+    batch, element_bytes = workload.batch.value, workload.weight_format.value.compute_bytes
+    size, uses = 0.0, []
+    if network.ffn and model_type.framework != "diffusers":
+        tokens = workload.context.value * batch
+        tokens = min(tokens, workload.framework.value.prefill_chunk or tokens)
+        size += tokens * (_HIDDEN_COPIES * network.hidden + _FFN_COPIES * network.ffn) * element_bytes
+        size += batch * network.vocab * _FP32_BYTES
+        uses.append(f"a pass over {tokens:,} tokens")
+    if model_type.buffer:
+        size += batch * model_type.buffer.elements * element_bytes
+        uses.append(model_type.buffer.what + (f", {batch:,} at once" if batch > 1 else ""))
+    return Figure(size / GIB, "assumed", " and ".join(uses) or "none")

@@ -1,0 +1,94 @@
+"""The kinds of model: how each is recognised, benchmarked and evaluated."""
+
+import re
+from functools import cache
+from importlib.resources import files
+
+import msgspec
+
+from modelid.errors import ModelIdError
+from modelid.research.facts import ModelFacts
+from modelid.research.figure import Figure
+
+GENERAL = "unknown"
+_CODE_NAME = re.compile(r"(?<!en)(?<!de)(?<!vo)(?<!trans)coder|(?<![a-z])code(?!c)|codellama|devstral")
+# General models list `code` beside these.
+_GENERALIST_TAGS = {"nlp", "math", "multilingual"}
+
+
+class Metric(msgspec.Struct, frozen=True):
+    name: str
+    how: str
+
+
+class Buffer(msgspec.Struct, frozen=True):
+    """The working memory for one image, clip or mesh, in elements of the compute dtype."""
+
+    elements: int
+    what: str
+
+
+class ModelType(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """One table of `model_types.toml`, which explains the fields."""
+
+    name: str
+    title: str
+    minutes: int
+    strategy: str
+    metrics: tuple[Metric, ...]
+    steps: tuple[str, ...]
+    aliases: tuple[str, ...] = ()
+    pipeline_tags: tuple[str, ...] = ()
+    fallback_tags: tuple[str, ...] = ()
+    name_pattern: str | None = None
+    keeps_cache: bool = False
+    framework: str = "transformers"
+    buffer: Buffer | None = None
+
+
+@cache
+def model_types() -> dict[str, ModelType]:
+    content = files(__package__).joinpath("model_types.toml").read_bytes()
+    listed = msgspec.toml.decode(content, type=dict[str, list[ModelType]])["types"]
+    return {kind.name: kind for kind in listed}
+
+
+def find_type(name: str) -> ModelType | None:
+    """The type with this name, alias or Hub task."""
+    wanted = re.sub(r"[\s_]+", "-", name.strip().lower())
+    return next((t for t in model_types().values() if wanted in (t.name, *t.aliases, *t.pipeline_tags)), None)
+
+
+def parse_type(name: str) -> ModelType:
+    if kind := find_type(name):
+        return kind
+    raise ModelIdError(f"{name!r} is not a model type; use one of {', '.join(model_types())}")
+
+
+def type_in_name(name: str) -> str | None:
+    """The type that a model's or a class's name gives away."""
+    kinds = (kind for kind in model_types().values() if kind.name_pattern)
+    return next((kind.name for kind in kinds if re.search(str(kind.name_pattern), name.lower())), None)
+
+
+def classify(facts: ModelFacts) -> Figure[ModelType]:
+    found = _stated_type(facts)
+    kinds, tags = model_types(), set(facts.tags)
+    if found.value == "llm":
+        # Coders are tagged text-generation like any other language model.
+        if _CODE_NAME.search(facts.name.rpartition("/")[2].lower()):
+            return Figure(kinds["code-gen"], "derived", "a language model named as a coder")
+        if tags & set(kinds["code-gen"].fallback_tags) and not tags & _GENERALIST_TAGS:
+            return Figure(kinds["code-gen"], "derived", "a language model tagged for code")
+    return Figure(kinds[found.value], found.basis, found.source)
+
+
+def _stated_type(facts: ModelFacts) -> Figure[str]:
+    kinds = model_types().values()
+    if facts.pipeline_tag:
+        name = next((kind.name for kind in kinds if facts.pipeline_tag in kind.pipeline_tags), GENERAL)
+        return Figure(name, "read", f"task {facts.pipeline_tag}")
+    for kind in kinds:
+        if tag := next((tag for tag in kind.fallback_tags if tag in facts.tags), None):
+            return Figure(kind.name, "derived", f"from the tag {tag}")
+    return facts.type_hint or Figure(GENERAL, "assumed", "nothing names its task; set --model-type")

@@ -1,0 +1,1 @@
+"""Parameter counts and cache shapes from a transformers `config.json`, by arithmetic alone."""

@@ -1,0 +1,1 @@
+"""Gather a model's facts from the Hub, local files, the catalogue, an API's price list or a trace."""

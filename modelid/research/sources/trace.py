@@ -1,0 +1,89 @@
+"""Facts about the model that made a profiler trace."""
+
+import math
+from pathlib import Path
+
+from modelid.catalog import find_checkpoint
+from modelid.fields import (
+    DOMAINS,
+    PRECISIONS,
+    SCALE_RANGE_DASH,
+    SCALE_UPPER_EDGES,
+    SCALES,
+    UNKNOWN,
+    format_params,
+    scale_index,
+)
+from modelid.identify.result import Identification
+from modelid.ops.geometry import Geometry
+from modelid.research.facts import ModelFacts
+from modelid.research.figure import Figure
+from modelid.research.sources import catalogue
+from modelid.research.weight_format import format_of
+
+_SOURCE = "the trace"
+_LARGEST_ASSUMED = 10**12  # the top bucket has no upper edge
+_CANDIDATES_SHOWN = 5
+
+
+def facts_from_trace(path: Path) -> ModelFacts:
+    from modelid.identify.predictor import Predictor
+
+    return facts_from_identification(Predictor().predict(path), path.name)
+
+
+def facts_from_identification(found: Identification, label: str) -> ModelFacts:
+    info, geometry = found.model_info, found.geometry
+    named = ", ".join(f"{field} {value}" for field, value in info.items() if value != UNKNOWN) or "nothing"
+    facts = ModelFacts(
+        label if info["model"] == UNKNOWN else f"{info['model']} ({label})", warnings=list(found.warnings)
+    )
+    facts.description = Figure(f"Identified from {label}: {named}.", "derived", "as by modelid predict")
+    facts.gap = (
+        f"the trace does not show the model's scale ({(found.scale.reason or 'no reason given').rstrip('.')})"
+    )
+    if info["architecture"] != UNKNOWN:
+        facts.architecture = Figure(info["architecture"], "derived", _SOURCE)
+    if info["precision"] in PRECISIONS:
+        facts.weight_format = Figure(
+            format_of(info["precision"], geometry.activation_precision), "read", _SOURCE
+        )
+    if geometry.mode == "training":
+        facts.warnings.append("the trace shows training; the memory below is for inference only")
+    if found.candidates:
+        facts.features.append(f"fits {', '.join(found.candidates[:_CANDIDATES_SHOWN])}")
+
+    relatives = [entry for name in found.candidates if (entry := find_checkpoint(name))]
+    domain = info["model"] if info["model"] in DOMAINS else relatives[0].domain if relatives else None
+    if domain:
+        facts.type_hint = catalogue.type_of(domain, info["model"], _SOURCE)
+    scale = info["scale"]
+    if match := next((entry for entry in relatives if SCALES[scale_index(entry.params)] == scale), None):
+        facts.name = f"{match.name} ({label})"
+        facts.params = Figure(match.params, "derived", f"the trace fits {match.name} in the catalogue")
+        facts.network = catalogue.network_of(match, match.params, domain, "the catalogue")
+        facts.url = f"https://huggingface.co/{match.repo}" if match.repo else None
+    else:
+        facts.params = _params(scale, geometry.params)
+        if facts.params:
+            # The sizes seen may be a smaller model's, and would understate the cache of one at the edge.
+            sizes = geometry if facts.params.basis == "derived" else Geometry()
+            facts.network = catalogue.network_of(sizes, facts.params.value, domain, _SOURCE)
+    catalogue.apply_companions(facts, domain, info["architecture"])
+    companions = [part.params for part in geometry.components if part.role != "denoiser"]
+    if facts.companions and (seen := sum(filter(None, companions))) > facts.companions.value:
+        facts.companions = Figure(seen, "derived", f"with {format_params(seen)} more in its other components")
+    return facts
+
+
+def _params(scale: str, counted: int | None) -> Figure[int] | None:
+    if counted and scale in (UNKNOWN, SCALES[scale_index(counted)]):
+        return Figure(counted, "derived", "from the trace's shapes and counts")
+    if scale == UNKNOWN:
+        return None
+    edge = SCALE_UPPER_EDGES[scale.rpartition(SCALE_RANGE_DASH)[2]]
+    if math.isinf(edge):
+        return Figure(
+            max(_LARGEST_ASSUMED, counted or 0), "assumed", f"scale {scale} has no upper edge; set --params"
+        )
+    return Figure(int(edge), "assumed", f"the upper edge of scale {scale}")

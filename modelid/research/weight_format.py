@@ -1,0 +1,164 @@
+"""How weights are stored, how many bytes that takes, and what a GPU needs to run them."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from modelid.errors import ModelIdError
+from modelid.fields import PRECISION_BITS
+from modelid.research.figure import Figure
+from modelid.research.sizing.config import Config
+from modelid.research.sizing.network import Params
+
+FLOAT_PRECISIONS = ("FP64", "FP32", "BF16", "FP16")
+_TORCH_NAMES = {"float64": "FP64", "float32": "FP32", "bfloat16": "BF16", "float16": "FP16", "half": "FP16"}
+_OTHER_NAMES = {"f32": "FP32", "f16": "FP16", "8bit": "INT8", "4bit": "INT4", "nf4": "INT4", "mxfp4": "FP4"}
+_FOUR_BIT_METHODS = ("awq", "gptq")
+_SCALE_BITS = 0.25  # per weight: a 16-bit scale and a zero point for each group of 128, rounded up
+
+# Bits per weight of whole llama.cpp files, whose mixes keep some tensors wider; rounded up.
+_GGUF_BITS = {
+    "IQ1_S": 2.1, "IQ1_M": 2.2, "IQ2_XXS": 2.4, "IQ2_XS": 2.6, "IQ2_S": 2.8, "IQ2_M": 3.0, "Q2_K": 3.2,
+    "IQ3_XXS": 3.3, "IQ3_XS": 3.5, "IQ3_S": 3.7, "IQ3_M": 3.8, "Q3_K_S": 3.7, "Q3_K_M": 4.0, "Q3_K_L": 4.3,
+    "IQ4_XS": 4.5, "IQ4_NL": 4.7, "Q4_0": 4.7, "Q4_1": 5.2, "Q4_K_S": 4.7, "Q4_K_M": 4.9, "Q5_0": 5.6,
+    "Q5_1": 6.1, "Q5_K_S": 5.6, "Q5_K_M": 5.7, "Q6_K": 6.6, "Q8_0": 8.5,
+}  # fmt: skip
+GGUF_LABEL = re.compile(r"(?<![A-Z0-9])((?:[IT]?Q[1-8](?:_[A-Z01]{1,3}){1,2})|B?F16|F32|MXFP4)(?![A-Z0-9])")
+
+Scope = Literal["all", "linear", "feed_forward", "experts"]
+
+
+@dataclass(frozen=True)
+class WeightFormat:
+    """A storage format.
+
+    Attributes:
+        precision: What the quantised weights are; the same as `compute` where nothing is quantised.
+        bits: Per quantised weight, scales included.
+        compute: The precision of activations, the cache and the weights that stay unquantised.
+        scope: Which weights are quantised.
+        method: The quantiser, such as `awq` or `gguf`, where one is known.
+    """
+
+    label: str
+    precision: str
+    bits: float
+    compute: str
+    scope: Scope = "all"
+    method: str | None = None
+
+    @property
+    def is_quantized(self) -> bool:
+        return self.precision != self.compute
+
+    @property
+    def compute_bytes(self) -> int:
+        return PRECISION_BITS[self.compute] // 8
+
+    @property
+    def gpu_dtypes(self) -> frozenset[str]:
+        """What a GPU must compute in. Kernels unpack integer and 4-bit weights, but multiply FP8 as it is."""
+        return frozenset({self.compute, *(["FP8"] if self.precision == "FP8" else [])})
+
+    def weight_bytes(self, params: Params) -> float:
+        quantized = {
+            "all": params.total,
+            "linear": params.attention + params.feed_forward + params.experts,
+            "feed_forward": params.feed_forward + params.experts,
+            "experts": params.experts,
+        }[self.scope]
+        return quantized * self.bits / 8 + (params.total - quantized) * self.compute_bytes
+
+
+def format_of(precision: str, compute: str | None = None) -> WeightFormat:
+    """The format for a precision. A quantised one computes in `compute` if that has 16 bits."""
+    bits = PRECISION_BITS[precision]
+    if precision in FLOAT_PRECISIONS:
+        return WeightFormat(precision, precision, bits, precision)
+    if compute not in ("BF16", "FP16"):
+        compute = "FP16" if precision.startswith("INT") else "BF16"
+    return WeightFormat(precision, precision, bits + (_SCALE_BITS if bits < 8 else 0), compute, "linear")
+
+
+def gguf_format(label: str) -> WeightFormat:
+    """The format of a GGUF file. llama.cpp computes and caches in FP16, whatever the file holds."""
+    digits = re.search(r"\d+", label)
+    nominal = int(digits[0]) if digits else PRECISION_BITS["FP16"]
+    bits = _GGUF_BITS.get(label, nominal + (nominal <= 8))
+    precision = "FP16" if nominal > 8 else "INT8" if nominal > 4 else "INT4"
+    return WeightFormat(f"GGUF {label}".strip(), precision, bits, "FP16", method="gguf")
+
+
+def parse_quant(text: str, compute: str | None = None) -> WeightFormat:
+    """The format that a `--quant` value names."""
+    name = text.strip().lower().replace("-", "")
+    if name in _FOUR_BIT_METHODS:
+        return replace(format_of("INT4", "FP16"), label=f"{name.upper()} INT4", method=name)
+    precision = _TORCH_NAMES.get(name) or _OTHER_NAMES.get(name) or name.upper()
+    if precision in PRECISION_BITS:
+        return format_of(precision, compute)
+    if GGUF_LABEL.fullmatch(precision):
+        return gguf_format(precision)
+    raise ModelIdError(
+        f"{text!r} is not a weight format; use fp32, bf16, fp16, fp8, int8, int4, fp4, awq, gptq "
+        "or a GGUF type such as Q4_K_M"
+    )
+
+
+def declared_format(*sections: Config) -> Figure[WeightFormat] | None:
+    """The format that a config states, in the first of its sections that does."""
+    names = [
+        str(section.get(key)).removeprefix("torch.")
+        for section in sections
+        for key in ("dtype", "torch_dtype")
+    ]
+    compute = next((_TORCH_NAMES[name] for name in names if name in _TORCH_NAMES), None)
+    for section in sections:
+        if scheme := section.mapping("quantization_config") or section.mapping("quantization"):
+            return _quantized_format(Config(scheme), compute)
+    return Figure(format_of(compute), "read", "the config") if compute else None
+
+
+def _quantized_format(scheme: Config, compute: str | None) -> Figure[WeightFormat]:
+    method = str(scheme.get("quant_method") or "").lower() or None
+    groups = [group for group in scheme.mapping("config_groups").values() if isinstance(group, dict)]
+    weights = max(
+        (Config(Config(g).mapping("weights")) for g in groups),
+        key=lambda w: w.size("num_bits", 0),
+        default=scheme,
+    )
+    named = f"{method} {scheme.get('quant_algo')}".lower()
+    bits = weights.size("num_bits", 0) or scheme.ratio("bits", 0.5) // 1 or scheme.size("w_bit", 0)
+    if not bits and ("fp4" in named or "int4" in named or scheme.flag("load_in_4bit")):
+        bits = 4
+    if not bits and ("fp8" in named or "int8" in named or scheme.flag("load_in_8bit")):
+        bits = 8
+    known, bits = bool(bits), bits or 8
+    is_float = weights.get("type") == "float" or "fp" in named
+    base = format_of(f"{'FP' if is_float else 'INT'}{4 if bits <= 4 else 8}", compute)
+    label = f"{'FP' if is_float else 'INT'}{bits:g}"
+    if method and method.upper() != label:
+        label = f"{method.upper()} {label}" if method in _FOUR_BIT_METHODS else f"{method} {label}"
+    bits += _scale_bits(weights.get("group_size"), bits, is_float)
+    found = replace(base, label=label, bits=bits, scope=_scope(scheme, method), method=method)
+    if known:
+        return Figure(found, "read", "the config")
+    return Figure(found, "assumed", "the config is quantised but does not say to how many bits")
+
+
+def _scale_bits(group_size: Any, bits: float, is_float: bool) -> float:
+    if isinstance(group_size, int) and group_size > 0:
+        return (8 if is_float else 16 + bits) / group_size
+    return _SCALE_BITS if bits < 8 else 0
+
+
+def _scope(scheme: Config, method: str | None) -> Scope:
+    if method == "mxfp4":
+        return "experts"
+    kept = [
+        str(name)
+        for key in ("modules_to_not_convert", "ignore", "ignored_layers")
+        for name in scheme.sequence(key)
+    ]
+    attention = re.compile(r"self_attn(?!.*(?:norm|index))")
+    return "feed_forward" if any(attention.search(name) and "vis" not in name for name in kept) else "linear"

@@ -1,0 +1,150 @@
+"""Memory terms, providers, prices and tokens."""
+
+import pytest
+
+from modelid.errors import ModelIdError
+from modelid.research.costs.price_list import load_prices
+from tests.research.builders import DEEPSEEK, LLAMA_8B
+
+
+def offers(found):
+    return {(option["provider"], option["gpu"]): option for option in found["options"]}
+
+
+def gpus(found):
+    return {option["gpu"] for option in found["options"]}
+
+
+@pytest.mark.parametrize("params", ["100M", "7B", "27B", "70B", "405B", "1T"])
+def test_every_size_has_options_that_fit_cheapest_first(record, params):
+    found, cards = record(params=params), load_prices().gpus
+    totals = [option["usd_total"] for option in found["options"]]
+    assert totals
+    assert totals == sorted(totals)
+    for option in found["options"]:
+        assert option["count"] * cards[option["gpu"]].memory_gib >= found["memory_gib"]["total"]
+        assert option["usd_total"] == pytest.approx(option["usd_per_hour"] * 15 / 60)
+
+
+def test_the_terms_add_up_and_grow_with_the_run(record):
+    memory = record(LLAMA_8B)["memory_gib"]
+    assert memory.pop("total") == pytest.approx(sum(memory.values()))
+    assert record(LLAMA_8B, framework="vllm")["memory_gib"]["overhead"] > memory["overhead"] > 0
+    one, four = (record(params="3B", model_type="image", batch=batch)["memory_gib"] for batch in (1, 4))
+    assert (one["kv_cache"], one["buffers"], four["buffers"]) == (0, 4.5, 18)
+
+
+def test_a_7b_model_with_its_cache_does_not_fit_one_t4(record):
+    assert offers(record(params="7B", quant="fp16"))["Vast.ai", "T4"]["count"] == 2
+    assert offers(record(params="7B", quant="int4"))["Vast.ai", "T4"]["count"] == 1
+
+
+def test_no_gpu_lacks_the_dtype(record):
+    assert "T4" in gpus(record(params="1B", quant="fp16")) - gpus(record(params="1B", quant="bf16"))
+    assert gpus(record(params="1B", quant="fp8")) == {"L4", "RTX4090", "L40S", "H100"}
+
+
+def test_vllm_repeats_a_latent_cache_on_every_gpu(record):
+    run = {"quant": "fp8", "context": 32768, "batch": 8, "framework": "vllm"}
+    found = record(DEEPSEEK, **run)
+    assert (
+        found["options"][0]["gib_per_gpu"]
+        > found["memory_gib"]["kv_cache"] + found["memory_gib"]["weights"] / found["options"][0]["count"]
+    )
+
+
+def test_colab_stops_at_about_30b(record):
+    assert ("Colab Pro", "A100-40GB") in offers(record(params="32B", quant="int4"))
+    assert all(provider != "Colab Pro" for provider, _ in offers(record(params="40B", quant="int4")))
+
+
+def test_credit_is_shown_apart_and_does_not_change_the_order(record):
+    found = record(params="27B")
+    order = list(offers(found))
+    assert order.index(("Vast.ai", "A100-80GB")) < order.index(("Modal", "A100-80GB"))
+    assert order.index(("HF Inference Endpoints", "A100-80GB")) < order.index(("Modal", "A100-80GB"))
+    assert len(found["providers"]) == 8
+    assert "$30" in next(status["plan"] for status in found["providers"] if status["name"] == "Modal")
+
+
+@pytest.mark.parametrize("name", ["gpt-4o", "GPT-4o", "openai:gpt-4o", "gpt-4o-2024-08-06", "openai/gpt-4o"])
+def test_a_hosted_model_is_priced_by_the_token(hub, record, name):
+    from genai_prices import Usage, calc_price
+
+    found = record(name)
+    request = calc_price(Usage(input_tokens=1000, output_tokens=500), "gpt-4o", provider_id="openai")
+    best = next(option for option in found["options"] if option["vendor"] == "OpenAI")
+    assert (best["provider"], best["gpu"], found["params"]) == ("Direct API", None, None)
+    assert best["usd_total"] == pytest.approx(100 * float(request.total_price))
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"), [("text-embedding-3-small", "embedding"), ("whisper-1", "stt"), ("tts-1", "tts")]
+)
+def test_hosted_models_of_other_types_are_priced_in_their_own_units(hub, record, name, kind):
+    found = record(name)
+    assert found["type"] == kind
+    assert found["options"][0]["usd_total"] > 0
+
+
+def test_a_users_prices_are_laid_over_the_shipped_ones(record, save):
+    prices = save(
+        'date = 2026-09-01\n[gpus]\nB200 = { memory_gib = 178, dtypes = ["BF16"] }\nL4 = false\n'
+        '[providers]\n"Vast.ai" = false\n[providers.runpod.usd_per_hour]\nB200 = 0.04\n"rtx 4090" = 0.08\n',
+        "mine.toml",
+    )
+    found = record(params="7B", prices=prices)
+    assert list(offers(found))[:2] == [("RunPod", "B200"), ("RunPod", "RTX4090")]
+    assert ("Modal", "H100") in offers(found)
+    assert "L4" not in gpus(found)
+    assert all(provider != "Vast.ai" for provider, _ in offers(found))
+    assert "2026-09-01" in found["prices"]
+
+
+def test_prices_may_be_json(record, save):
+    prices = save({"providers": {"Lab": {"usd_per_hour": {"H100": 0}}}}, "lab.json")
+    assert record(params="7B", prices=prices)["options"][0]["provider"] == "Lab"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("", "no GPU and no provider"),
+        ("provider,gpu\nx,y", "not valid TOML"),
+        ("[prices]", "unknown key 'prices'"),
+        ("[providers.Modal.usd_per_hour]\nT4 = -1", r"Modal\.usd_per_hour\.T4"),
+        ("[providers.Modal.usd_per_hour]\nT4 = nan", r"Modal\.usd_per_hour\.T4"),
+        ('[providers.Modal.usd_per_hour]\nT4 = "0,50"', r"Modal\.usd_per_hour\.T4"),
+        ("[providers.Modal.usd_per_hour]\nB300 = 9", "unknown GPU 'B300'"),
+        ("[providers.Modal]\nT4 = 1", "unknown field `T4`"),
+        ("[providers.Vast.ai.usd_per_hour]\nT4 = 1", "needs quotes"),
+        ('[gpus]\nX = { memory_gib = 8, dtypes = ["half"] }', "'half' is not one of"),
+        ("providers = 3", "providers: Expected"),
+    ],
+)
+def test_a_bad_price_list_names_its_fault(record, save, text, cause):
+    with pytest.raises(ModelIdError, match=rf"bad\.toml: .*{cause}"):
+        record(params="7B", prices=save(text, "bad.toml"))
+
+
+@pytest.mark.parametrize("output_format", ["markdown", "json"])
+def test_check_env_drops_providers_and_prints_no_value(run, monkeypatch, tmp_path, output_format):
+    lines = ["export RUNPOD_API_KEY='secret-1'", "MODAL_TOKEN_ID=secret-2", "VAST_API_KEY=", "secret-3 oops"]
+    (tmp_path / ".env").write_bytes("\r\n".join(lines).encode("utf-16"))
+    monkeypatch.setenv("BEAM_TOKEN", "secret-4")
+    result = run("research", "--params", "7B", "--check-env", "--format", output_format)
+    assert result.code == 0
+    assert "secret" not in result.out + result.err
+    assert result.err == "warning: .env: line 4 is not NAME=value; skipped\n"
+    if output_format == "markdown":
+        assert all(f"✓ {name}" in result.out for name in ("RunPod", "beam.cloud", "Colab Pro"))
+        assert all(
+            f"✗ {name}" in result.out for name in ("Modal", "Vast.ai", "HF Inference API", "Direct API")
+        )
+
+
+def test_check_env_keeps_only_vendors_with_a_key(record, monkeypatch):
+    assert {provider for provider, _ in offers(record(params="7B", check_env=True))} == {"Colab Pro"}
+    assert record("gpt-4o", check_env=True)["options"] == []
+    monkeypatch.setenv("OPENAI_API_KEY", "secret")
+    assert [option["vendor"] for option in record("gpt-4o", check_env=True)["options"]] == ["OpenAI"]

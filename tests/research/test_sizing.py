@@ -1,0 +1,227 @@
+"""Parameter counts and cache sizes from configs."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from modelid.errors import ModelIdError
+from modelid.research import research_model
+from tests.research.builders import DEEPSEEK, GIB, LLAMA_8B, LLAMA_8B_PARAMS, decoder
+
+CORPUS = Path(__file__).parents[3] / "shared" / "configs"
+
+NEMOTRON = decoder(
+    "nemotron_h", 4096, 52, 32, 21504, 131072, num_key_value_heads=8, mamba_num_heads=128, mamba_head_dim=64,
+    ssm_state_size=128, n_groups=8, hybrid_override_pattern="M-" * 24 + "****",
+)  # fmt: skip
+QWEN_NEXT = decoder(
+    "qwen3_next", 2048, 48, 16, 5120, 151936, num_key_value_heads=2, num_experts=512, num_experts_per_tok=10,
+    moe_intermediate_size=512, shared_expert_intermediate_size=512, linear_num_key_heads=16,
+    linear_num_value_heads=32, linear_key_head_dim=128, linear_value_head_dim=128,
+)  # fmt: skip
+WHISPER = {
+    "model_type": "whisper", "d_model": 384, "encoder_layers": 4, "decoder_layers": 4, "vocab_size": 51865,
+    "encoder_attention_heads": 6, "encoder_ffn_dim": 1536, "num_mel_bins": 80, "max_source_positions": 1500,
+    "max_target_positions": 448, "architectures": ["WhisperForConditionalGeneration"],
+}  # fmt: skip
+CLIP_LARGE = {"hidden_size": 1024, "intermediate_size": 4096, "num_hidden_layers": 24, "patch_size": 14}
+
+PUBLISHED = {
+    "GPT-2": (
+        124.4e6,
+        "llm",
+        {
+            "model_type": "gpt2",
+            "n_embd": 768,
+            "n_layer": 12,
+            "n_head": 12,
+            "n_positions": 1024,
+            "vocab_size": 50257,
+        },
+    ),
+    "Falcon-7B": (6.92e9, "llm", decoder("falcon", 4544, 32, 71, None, 65024)),
+    "Mamba-2.8B": (
+        2.77e9,
+        "llm",
+        {"model_type": "mamba", "hidden_size": 2560, "n_layer": 64, "vocab_size": 50280},
+    ),
+    "Jamba": (
+        51.6e9,
+        "llm",
+        decoder(
+            "jamba",
+            4096,
+            32,
+            32,
+            14336,
+            65536,
+            num_key_value_heads=8,
+            num_experts=16,
+            attn_layer_period=8,
+            attn_layer_offset=4,
+            expert_layer_period=2,
+            expert_layer_offset=1,
+        ),
+    ),
+    "DBRX": (
+        131.6e9,
+        "llm",
+        {
+            "model_type": "dbrx",
+            "d_model": 6144,
+            "n_layers": 40,
+            "n_heads": 48,
+            "vocab_size": 100352,
+            "attn_config": {"kv_n_heads": 8},
+            "ffn_config": {"ffn_hidden_size": 10752, "moe_num_experts": 16, "moe_top_k": 4},
+        },
+    ),
+    "ChatGLM3": (
+        6.24e9,
+        "llm",
+        {
+            "model_type": "chatglm",
+            "hidden_size": 4096,
+            "num_layers": 28,
+            "num_attention_heads": 32,
+            "multi_query_group_num": 2,
+            "ffn_hidden_size": 13696,
+            "padded_vocab_size": 65024,
+            "architectures": ["ChatGLMModel"],
+        },
+    ),
+    "Qwen-7B": (7.72e9, "llm", decoder("qwen", 4096, 32, 32, 22016, 151936)),
+    "DeepSeek-V3": (671e9, "llm", DEEPSEEK),
+    "Nemotron-H-8B": (8.1e9, "llm", NEMOTRON),
+    "Qwen3-Next": (79.7e9, "llm", QWEN_NEXT),
+    "Flan-T5-base": (
+        247.6e6,
+        "llm",
+        {
+            "model_type": "t5",
+            "d_model": 768,
+            "d_ff": 2048,
+            "num_layers": 12,
+            "num_heads": 12,
+            "vocab_size": 32128,
+            "feed_forward_proj": "gated-gelu",
+            "tie_word_embeddings": False,
+        },
+    ),
+    "Whisper-tiny": (37.76e6, "stt", WHISPER),
+    "BERT-large": (
+        335.1e6,
+        "embedding",
+        decoder("bert", 1024, 24, 16, 4096, 30522, architectures=["BertModel"]),
+    ),
+    "LLaVA-7B": (
+        7.06e9,
+        "vlm",
+        {"model_type": "llava", "text_config": {"vocab_size": 32064}, "vision_config": CLIP_LARGE},
+    ),
+    "ViT-L": (303e6, "unknown", {"model_type": "vit", "image_size": 224, **CLIP_LARGE}),
+    "ResNet-50": (
+        23.5e6,
+        "unknown",
+        {"model_type": "resnet", "depths": [3, 4, 6, 3], "hidden_sizes": [256, 512, 1024, 2048]},
+    ),
+}
+
+
+@pytest.mark.parametrize("name", PUBLISHED)
+def test_counts_and_types_match_the_published_ones(record, name):
+    params, kind, config = PUBLISHED[name]
+    found = record(config)
+    assert found["params"] == pytest.approx(params, rel=0.005)
+    assert (found["type"], found["basis"]["params"]["basis"]) == (kind, "derived")
+
+
+@pytest.mark.skipif(not CORPUS.is_dir(), reason="the corpus of real configs is not beside this checkout")
+def test_real_configs_are_within_three_percent(record):
+    cases = [json.loads(line) for line in (CORPUS / "cases.jsonl").read_text().splitlines()]
+    counted = {case["file"]: record(CORPUS / case["file"])["params"] for case in cases}
+    assert counted == pytest.approx({case["file"]: case["published_params"] for case in cases}, rel=0.03)
+
+
+@pytest.mark.parametrize(("config", "bytes_per_token"), [(NEMOTRON, 4 * 4096), (QWEN_NEXT, 12 * 2048)])
+def test_hybrids_cache_only_their_attention_layers_and_keep_a_fixed_state(record, config, bytes_per_token):
+    short, long = (record(config, context=context)["memory_gib"] for context in (1024, 65536))
+    assert long["kv_cache"] == pytest.approx(65536 * bytes_per_token / GIB, abs=1e-3)
+    assert short["recurrent_state"] == long["recurrent_state"] > 0
+
+
+def test_a_window_that_is_switched_off_is_ignored(record):
+    config = {**LLAMA_8B, "model_type": "qwen2", "sliding_window": 1024, "use_sliding_window": False}
+    assert record(config, context=8192)["memory_gib"]["kv_cache"] == 1.0
+
+
+def test_cross_attention_is_cached_at_the_encoders_length(record):
+    assert record(WHISPER)["memory_gib"]["kv_cache"] == pytest.approx(
+        4 * 768 * 4 * (448 + 1500) / GIB, abs=1e-4
+    )
+
+
+def test_layers_that_a_search_removed_are_not_counted(record):
+    whole = {"attention": {"n_heads_in_group": 4}, "ffn": {"ffn_mult": 5.25}}
+    blocks = [whole] * 16 + [{**whole, "attention": {"no_op": True}}] * 16
+    found = record({**LLAMA_8B, "model_type": "nemotron-nas", "block_configs": blocks})
+    assert found["params"] == LLAMA_8B_PARAMS - 16 * 4096 * (2 * 4096 + 2 * 1024)
+    assert found["memory_gib"]["kv_cache"] == 0.25
+
+
+def test_an_unknown_architecture_is_counted_as_an_assumption(record):
+    found = record({**LLAMA_8B, "model_type": "brand_new"})
+    assert (found["params"], found["basis"]["params"]["basis"]) == (LLAMA_8B_PARAMS, "assumed")
+    assert "brand_new" in found["warnings"][0]
+
+
+FLOAT8 = {"config_groups": {"group_0": {"weights": {"num_bits": 8, "type": "float"}}}}
+
+
+@pytest.mark.parametrize(
+    ("scheme", "label", "gib"),
+    [
+        ({"quant_method": "awq", "bits": 4, "group_size": 128}, "AWQ INT4", 5.33),
+        ({"quant_method": "gptq", "bits": 8, "group_size": -1}, "GPTQ INT8", 8.46),
+        ({"quant_method": "fp8"}, "FP8", 8.46),
+        ({"quant_method": "compressed-tensors", **FLOAT8}, "compressed-tensors FP8", 8.46),
+        (
+            {"quant_method": "compressed-tensors", "ignore": ["re:.*self_attn"], **FLOAT8},
+            "compressed-tensors FP8",
+            9.71,
+        ),
+        ({"quant_method": "bitsandbytes", "load_in_4bit": True}, "bitsandbytes INT4", 5.41),
+    ],
+)
+def test_quantised_configs_keep_embeddings_and_skipped_layers_wide(record, scheme, label, gib):
+    found = record({**LLAMA_8B, "quantization_config": scheme})
+    assert (found["params"], found["weight_format"]) == (LLAMA_8B_PARAMS, label)
+    assert found["memory_gib"]["weights"] == pytest.approx(gib, abs=0.01)
+    assert found["memory_gib"]["kv_cache"] == 0.5
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+def test_a_config_is_read_as_windows_saves_it(tmp_path, encoding):
+    text = json.dumps({**LLAMA_8B, "note": "é", "limit": float("inf")}, indent=1, ensure_ascii=False)
+    (tmp_path / "my model.json").write_bytes(text.replace("\n", "\r\n").encode(encoding))
+    assert research_model("my model.json").params.value == LLAMA_8B_PARAMS
+
+
+@pytest.mark.parametrize(
+    ("config", "cause"),
+    [
+        ("", "empty"),
+        ('{"hidden_size": 64,', "not valid JSON.*line 1"),
+        ("[1]", "expected a JSON object"),
+        ({}, "hidden_size is missing.*--params"),
+        ({**LLAMA_8B, "hidden_size": -1}, "hidden_size is -1"),
+        ({**LLAMA_8B, "vocab_size": "many"}, "vocab_size is 'many'"),
+        ({**LLAMA_8B, "hidden_size": 0}, "hidden_size is missing"),
+        ({**LLAMA_8B, "num_hidden_layers": 10**9}, "which no model has"),
+        ({**LLAMA_8B, "tie_word_embeddings": "no"}, "expected true or false"),
+    ],
+)
+def test_an_unusable_config_names_its_fault(save, config, cause):
+    with pytest.raises(ModelIdError, match=rf"config\.json: .*{cause}"):
+        research_model(save(config))

@@ -1,0 +1,72 @@
+"""A trace as the model."""
+
+import json
+
+import pytest
+
+from modelid.errors import ModelIdError
+from modelid.fields import UNKNOWN
+from modelid.identify.result import Answer, Identification
+from modelid.ops.geometry import Geometry
+from modelid.research.sources.trace import facts_from_identification
+
+
+def llama_7b_trace():
+    def mm(width, out):
+        return "aten::mm", [[512, width], [width, out]]
+
+    attention = ("aten::scaled_dot_product_attention", [[1, 32, 512, 128]] * 3)
+    activation = ("aten::silu", [[1, 512, 11008]])
+    layer = [*[mm(4096, 4096)] * 4, attention, *[mm(4096, 11008)] * 2, activation, mm(11008, 4096)]
+    ops = [("aten::embedding", [[32000, 4096], [1, 512]]), *layer * 32, mm(4096, 32000)]
+    events = []
+    for n, (name, dims) in enumerate(ops):
+        types = ["c10::BFloat16", "long int"] if n == 0 else ["c10::BFloat16"] * len(dims)
+        place = {"ph": "X", "cat": "cpu_op", "pid": 1, "tid": 1, "ts": 10 * n, "dur": 5}
+        events.append({**place, "name": name, "args": {"Input Dims": dims, "Input type": types}})
+    return {"traceEvents": events}
+
+
+def identified(model="LLM", scale=UNKNOWN, candidates=(), **geometry):
+    answers = map(Answer, (model, "Transformer", scale, "FP8"))
+    found = Identification(*answers, Geometry(**geometry), candidates)
+    return facts_from_identification(found, "run.json")
+
+
+def test_a_trace_is_identified_and_then_researched(run, save):
+    result = run("research", save(llama_7b_trace(), "run.json"), "--format", "json")
+    found = json.loads(result.out)
+    assert found["params"] == pytest.approx(6.74e9, rel=0.01)
+    assert (found["type"], found["weight_format"], found["memory_gib"]["kv_cache"]) == ("llm", "BF16", 2.0)
+    assert "Identified from run.json" in found["description"]
+
+
+def test_a_trace_that_shows_no_model_asks_for_its_size(save, record):
+    trace = llama_7b_trace()
+    trace["traceEvents"] = trace["traceEvents"][1:2] * 50
+    with pytest.raises(ModelIdError, match=r"does not show the model's scale.*--params"):
+        record(save(trace, "gemm.json"))
+    assert record("gemm.json", params="3B")["weight_format"] == "BF16"
+
+
+def test_a_range_is_sized_at_its_upper_edge():
+    facts = identified(scale="7B–13B", candidates=("Llama-3.1-8B",), layers=32, hidden=4096)
+    assert (facts.params.value, facts.params.basis, facts.network) == (24 * 10**9, "assumed", None)
+    assert identified(scale="200B–500B+").params.value == 10**12
+
+
+def test_a_candidate_counts_only_within_the_scale():
+    facts = identified("Llama", "70B", ("Llama-3.1-8B", "Llama-3.1-70B"))
+    assert (facts.params.value, facts.weight_format.value.label) == (70_553_706_496, "FP8")
+
+
+def test_an_unpublished_model_is_sized_by_its_geometry():
+    facts = identified(scale="3B", params=4 * 10**9, layers=30, hidden=3072, heads=24, kv_heads=4)
+    assert facts.params.value == 4 * 10**9
+    assert sum(layer.width for layer in facts.network.value.cache) == 30 * 2 * 4 * 128
+
+
+def test_a_denoiser_brings_text_encoders_and_a_vae():
+    facts = identified("Diffusion", "13B", params=12 * 10**9)
+    assert (facts.type_hint.value, facts.network.value.cache) == ("image-gen", ())
+    assert facts.companions.value > 4 * 10**9
