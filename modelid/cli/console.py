@@ -16,7 +16,7 @@ from modelid.text import printable
 # What a shell reports for a program that SIGPIPE ended.
 EXIT_CLOSED_PIPE = 141
 
-_ASCII_LOOK_ALIKES = {"–": "-", "—": "-", "×": "x", "·": "|", "…": "...", "≈": "~", "→": "->"}
+_ASCII_LOOK_ALIKES = {"–": "-", "—": "-", "×": "x", "·": "-", "…": "...", "≈": "~", "━": "#", "─": "."}
 
 
 def prepare_streams() -> None:

@@ -1,0 +1,139 @@
+"""`modelid predict`: tell which model made each trace."""
+
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from modelid.cli import console
+from modelid.files import atomic_writer
+
+if TYPE_CHECKING:
+    from modelid.batch.task import Outcome
+
+Format = Literal["table", "json", "jsonl", "csv", "markdown"]
+
+_FORMAT_BY_SUFFIX: dict[str, Format] = {".json": "json", ".jsonl": "jsonl", ".csv": "csv", ".md": "markdown"}
+
+
+def predict(
+    inputs: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="INPUT", help="Traces, op tables, TraceLens output folders or folders of traces."
+        ),
+    ],
+    output_format: Annotated[
+        Format | None,
+        typer.Option("--format", help="Default: by the suffix of the -o file, else table."),
+    ] = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", dir_okay=False, readable=False, help="Write the results here."
+        ),
+    ] = None,
+    scope: Annotated[
+        Literal["standalone", "comparative"] | None,
+        typer.Option(help="Read each folder as TraceLens output of this kind."),
+    ] = None,
+    threshold: Annotated[
+        float | None,
+        typer.Option(
+            metavar="P", help="Withhold answers under this confidence, 0 to 1. Default: the bundle's."
+        ),
+    ] = None,
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="BUNDLE", help="A folder from `modelid train`, or a runs:/ or models:/ URI."),
+    ] = None,
+    jobs: Annotated[int, typer.Option(metavar="N", help="Worker processes; -1 for one per core.")] = 1,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster, in place of --jobs.")
+    ] = None,
+) -> None:
+    """Tell which model made each trace.
+
+    A TraceLens output folder also gets its metadata/model_info.json.
+    """
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise typer.BadParameter(f"{threshold:g} is not between 0 and 1.", param_hint="'--threshold'")
+    if jobs < 1 and jobs != -1:
+        raise typer.BadParameter("give 1 or more, or -1 for one per core.", param_hint="'--jobs'")
+    if scheduler == "":
+        raise typer.BadParameter("the address is empty.", param_hint="'--scheduler'")
+
+    from modelid import batch
+    from modelid.batch.task import list_tasks
+
+    tasks = list_tasks(inputs, scope)
+    chosen = output_format or _FORMAT_BY_SUFFIX.get(output.suffix.lower() if output else "", "table")
+    if chosen == "json" and len(tasks) > 1:
+        raise typer.BadParameter(
+            f"json holds one answer; for {len(tasks)} inputs use jsonl.", param_hint="'--format'"
+        )
+    if output and any(task.reads(output) for task in tasks):
+        raise typer.BadParameter(f"{str(output)!r} is an input and would be overwritten.", param_hint="'-o'")
+
+    batch.reserve_answers(tasks)
+    errors: list[str] = []
+    with (
+        _destination(output) as write,
+        console.progress("Identifying", len(tasks)) as advance,
+        closing(
+            batch.run(tasks, model=model, threshold=threshold, jobs=jobs, scheduler=scheduler)
+        ) as outcomes,
+    ):
+        on_screen = output is None and console.is_terminal(sys.stdout)
+        for text in _render(_reported(outcomes, advance, errors), len(tasks), chosen, on_screen):
+            write(text)
+    if errors:
+        raise typer.Exit(1)
+
+
+@contextmanager
+def _destination(output: Path | None) -> Iterator[Callable[[str], object]]:
+    if output is None:
+        yield console.emit
+    else:
+        with atomic_writer(output) as stream:
+            yield lambda text: stream.write(f"{text}\n".encode())
+
+
+def _reported(
+    outcomes: Iterable["Outcome"], advance: Callable[[], None], errors: list[str]
+) -> Iterator["Outcome"]:
+    """Pass each outcome on, then tell stderr of its warnings and its error, and add that to `errors`."""
+    for outcome in outcomes:
+        advance()
+        yield outcome
+        for warning in outcome.identification.warnings:
+            console.warn(f"{outcome.name}: {warning}")
+        if outcome.error:
+            errors.append(outcome.error)
+            console.report_error(outcome.error)
+
+
+def _render(outcomes: Iterable["Outcome"], count: int, chosen: Format, on_screen: bool) -> Iterator[str]:
+    from modelid.cli import predict_formats
+
+    match chosen:
+        case "json":
+            return predict_formats.as_json(outcomes)
+        case "jsonl":
+            return predict_formats.as_jsonl(outcomes)
+        case "csv":
+            return predict_formats.as_csv(outcomes)
+        case "markdown":
+            return predict_formats.as_markdown(outcomes, headed=count > 1)
+        case "table":
+            from modelid.cli.predict_table import Table
+
+            width = min(max(shutil.get_terminal_size().columns, 40), 120)
+            table = Table(width, colour=not os.environ.get("NO_COLOR")) if on_screen else Table()
+            return table.render(outcomes, count)

@@ -1,0 +1,68 @@
+"""The output formats of `modelid predict`."""
+
+import csv
+import io
+import json
+from collections.abc import Iterable, Iterator
+
+from modelid.batch.task import Outcome
+from modelid.fields import FIELDS
+from modelid.text import csv_text, markdown_text
+from modelid.tracelens import model_info_json
+
+_CSV_COLUMNS = (
+    "input",
+    *FIELDS,
+    *(f"{name}_guess" for name in FIELDS),
+    *(f"{name}_confidence" for name in FIELDS),
+    "params",
+    "warnings",
+    "error",
+)
+
+
+def as_json(outcomes: Iterable[Outcome]) -> Iterator[str]:
+    for outcome in outcomes:
+        yield model_info_json(outcome.identification)
+
+
+def as_jsonl(outcomes: Iterable[Outcome]) -> Iterator[str]:
+    for outcome in outcomes:
+        yield json.dumps({"input": outcome.name, **outcome.identification.to_dict(), "error": outcome.error})
+
+
+def as_csv(outcomes: Iterable[Outcome]) -> Iterator[str]:
+    for number, outcome in enumerate(outcomes):
+        if number == 0:
+            yield _csv_line(_CSV_COLUMNS)
+        found = outcome.identification
+        answers = found.answers.values()
+        yield _csv_line(
+            [
+                outcome.name,
+                *(answer.value for answer in answers),
+                *(answer.guess or "" for answer in answers),
+                *(f"{answer.confidence:.4f}" for answer in answers),
+                str(found.geometry.params or ""),
+                "; ".join(found.warnings),
+                outcome.error or "",
+            ]
+        )
+
+
+def as_markdown(outcomes: Iterable[Outcome], *, headed: bool) -> Iterator[str]:
+    """The "Model Architecture" section of a TraceLens report; if `headed`, under each input's name."""
+    for number, outcome in enumerate(outcomes):
+        lines = [""] if number else []
+        if headed:
+            lines += [f"## {markdown_text(outcome.name)}", ""]
+        lines.append("### Model Architecture")
+        for name, value in outcome.identification.model_info.items():
+            lines.append(f"- **{name.capitalize()}**: {markdown_text(value)}")
+        yield "\n".join(lines)
+
+
+def _csv_line(cells: Iterable[str]) -> str:
+    line = io.StringIO()
+    csv.writer(line, lineterminator="").writerow(map(csv_text, cells))
+    return line.getvalue()
