@@ -62,6 +62,11 @@ def _captioned(model: Any, latent: Tensor, tokens: int) -> Any:
     return model(latent, **conditions | {"timestep": conditions["timestep"].to(latent.dtype)})
 
 
+def _size_conditioned(model: Any, latent: Tensor, tokens: int) -> Any:
+    sizes = dict.fromkeys(("original_size", "target_size", "crop_coords"), latent.new_zeros(len(latent), 2))
+    return model(latent, **sizes, **_conditions(model, latent, tokens))
+
+
 def _frames_first(model: Any, latent: Tensor, tokens: int) -> Any:
     return _captioned(model, latent.transpose(1, 2), tokens)
 
@@ -121,6 +126,7 @@ DENOISE: dict[str, Callable[[Any, Tensor, int], Any]] = {
     "video-unet": _video_unet,
     "class-conditional": _class_conditional,
     "captioned": _captioned,
+    "size-conditioned": _size_conditioned,
     "frames-first": _frames_first,
     "masked-caption": _masked_caption,
     "flux": _flux,

@@ -6,7 +6,7 @@ _NAMES = {
     "layers": "num_hidden_layers num_layers",
     "hidden": "hidden_size d_model",
     "ffn": "intermediate_size_mlp shared_intermediate_size intermediate_size n_inner ffn_dim ffn_hidden_size "
-    "d_ff d_inner decoder_ffn_dim encoder_ffn_dim hidden_dim feed_forward_size",
+    "d_ff d_inner decoder_ffn_dim encoder_ffn_dim hidden_dim feed_forward_size mlp_dim",
     "heads": "num_attention_heads decoder_attention_heads",
     "kv_heads": "num_key_value_heads",
     "head_dim": "qk_head_dim attention_head_dim attention_head_size head_dim d_kv d_head",
@@ -19,6 +19,7 @@ _NAMES = {
 }
 _STACKS = (
     ("encoder_layers", "decoder_layers"),
+    ("encoder_num_hidden_layers", "decoder_num_hidden_layers"),
     ("num_layers", "num_decoder_layers"),
     ("num_encoder_layers", "num_decoder_layers"),
 )
@@ -32,16 +33,26 @@ def _first(config: Any, names: str) -> int | None:
 
 
 def language_part(config: Any) -> Any:
-    return getattr(config, "text_config", None) or getattr(config, "decoder", None) or config
+    return _part(config, "text_config decoder")
+
+
+def _part(config: Any, names: str) -> Any:
+    return next((getattr(config, name) for name in names.split() if getattr(config, name, None)), config)
 
 
 def read_sizes(whole_config: Any, architecture: str) -> dict[str, int | None]:
-    config = language_part(whole_config)
+    config = _part(whole_config, "text_config decoder encoder_config vision_config")
     sizes = {field: _first(config, names) for field, names in _NAMES.items()}
     for encoder, decoder in _STACKS if config.is_encoder_decoder else ():
         if hasattr(config, encoder) and hasattr(config, decoder):
             sizes["layers"] = getattr(config, encoder) + getattr(config, decoder)
             sizes["attention_layers"] = getattr(config, decoder) or None
+    if hasattr(config, "depths"):
+        # Each stage has a width of its own.
+        return {"layers": sum(config.depths)}
+    sizes["vocab"] = (
+        None if hasattr(config, "image_size") else sizes["vocab"] or _first(whole_config, "vocab_size")
+    )
     _complete_feed_forward(config, sizes)
     if architecture in ("SSM", "RNN"):
         return sizes | {"heads": None, "kv_heads": None, "head_dim": None, "attention_layers": 0}
