@@ -15,7 +15,7 @@ def research(
     model: Annotated[
         str | None,
         typer.Argument(
-            metavar="[MODEL]", help="A Hugging Face id, config.json, model folder, API model or trace."
+            metavar="MODEL", help="A Hugging Face id, config.json, model folder, API model or trace."
         ),
     ] = None,
     params: Annotated[

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def search(
     query: Annotated[
-        list[str] | None, typer.Argument(metavar="[QUERY]", help="Words in the model's name.")
+        list[str] | None, typer.Argument(metavar="QUERY", help="Words in the model's name.")
     ] = None,
     task: Annotated[
         str | None,

@@ -163,12 +163,12 @@ def _recommended_gpu(summary: Summary) -> str:
 
 def _cost(summary: Summary, best: Option) -> str:
     if best.provider == DIRECT_API:
-        return f"{_usd(best.usd_total)} (derived: genai-prices lists {_prose(best.note or '')})"
-    if best.gpu is None:
-        return f"{_usd(best.usd_total)} (assumed: within the free credit; {_prose(best.note or '')})"
-    rate = f"{_usd(best.usd_per_hour or 0)}/hour, {markdown_text(summary.prices)}"
-    run = f"an assumed {summary.type.value.minutes}-minute benchmark"
-    return f"{_usd(best.usd_total)} for {run} (derived: {rate})"
+        basis = f"derived: genai-prices lists {_prose(best.note or '')}"
+    elif best.gpu is None:
+        basis = "assumed: within the free credit"
+    else:
+        basis = f"derived: {_usd(best.usd_per_hour or 0)}/hour, {markdown_text(summary.prices)}"
+    return f"{_usd(best.usd_total)} for an assumed benchmark of {best.benchmark} ({basis})"
 
 
 def _setup(summary: Summary) -> list[str]:
@@ -207,9 +207,13 @@ def _providers(summary: Summary) -> list[str]:
             rented = (_gpus(option), _gib(option.gib_per_gpu or 0), _usd(option.usd_per_hour or 0))
             name = markdown_text(f"API: {option.vendor}" if option.vendor else option.provider)
             rows.append((name, *(rented if option.gpu else ("hosted", "", "")), _usd(option.usd_total)))
-        basis = f" GPUs are for {summary.type.value.minutes} minutes, at {markdown_text(summary.prices)}."
-        intro = f"Each provider's best offer, cheapest first.{basis if summary.memory else ''}"
-        blocks += [_wrap(f"{intro} These are estimates: nothing was started or paid for."), _table(rows, 3)]
+        intro = ["Each provider's best offer, cheapest first."]
+        if on_gpu := next((option for option in shown if option.gpu), None):
+            intro.append(f"GPUs are for {on_gpu.benchmark}, at {markdown_text(summary.prices)}.")
+        if on_api := next((option for option in shown if option.vendor), None):
+            intro.append(f"APIs are for {on_api.benchmark}.")
+        intro.append("These are estimates: nothing was started or paid for.")
+        blocks += [_wrap(" ".join(intro)), _table(rows, 3)]
     sections = {
         "About these offers:": [_item(_prose(o.note), _provider(o)) for o in shown if o.note],
         "Not offered:": _reasons(summary),

@@ -28,6 +28,7 @@ class Framework:
         trims_windows: Whether a sliding-window layer keeps only its window.
         prefill_chunk: The most prompt tokens that it runs at once, if it splits prompts.
         splits_heads: Whether several GPUs share each layer, and not the list of layers.
+        shards_well: Whether several small GPUs are a fair substitute for one large one.
     """
 
     name: str
@@ -36,6 +37,7 @@ class Framework:
     trims_windows: bool = False
     prefill_chunk: int | None = None
     splits_heads: bool = False
+    shards_well: bool = True
 
 
 FRAMEWORKS = {
@@ -43,7 +45,7 @@ FRAMEWORKS = {
     for framework in (
         Framework("transformers", 0.75, 0.92, trims_windows=True),
         Framework("vLLM", 2.0, 0.90, prefill_chunk=8192, splits_heads=True),
-        Framework("diffusers", 1.0, 0.90),
+        Framework("diffusers", 1.0, 0.90, shards_well=False),
         Framework("llama.cpp", 0.75, 0.97, prefill_chunk=2048),
     )
 }

@@ -53,6 +53,12 @@ def test_vllm_repeats_a_latent_cache_on_every_gpu(record):
     )
 
 
+def test_a_diffusion_pipeline_is_split_only_when_no_one_gpu_holds_it(record):
+    vast = [o for o in record(params="17B", model_type="image")["options"] if o["provider"] == "Vast.ai"]
+    assert {option["count"] for option in vast} == {1}
+    assert record(params="60B", model_type="image")["options"][0]["count"] == 2
+
+
 def test_colab_stops_at_about_30b(record):
     assert ("Colab Pro", "A100-40GB") in offers(record(params="32B", quant="int4"))
     assert all(provider != "Colab Pro" for provider, _ in offers(record(params="40B", quant="int4")))

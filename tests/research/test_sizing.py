@@ -170,6 +170,13 @@ def test_layers_that_a_search_removed_are_not_counted(record):
     assert found["memory_gib"]["kv_cache"] == 0.25
 
 
+@pytest.mark.parametrize(("outer", "inner"), [(True, False), (False, True)])
+def test_either_level_of_a_composite_config_ties_the_head(record, outer, inner):
+    text = {**LLAMA_8B, "tie_word_embeddings": inner}
+    found = record({"model_type": "llava", "tie_word_embeddings": outer, "text_config": text})
+    assert found["params"] == LLAMA_8B_PARAMS - 128256 * 4096
+
+
 def test_an_unknown_architecture_is_counted_as_an_assumption(record):
     found = record({**LLAMA_8B, "model_type": "brand_new"})
     assert (found["params"], found["basis"]["params"]["basis"]) == (LLAMA_8B_PARAMS, "assumed")

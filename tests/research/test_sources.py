@@ -132,6 +132,11 @@ def test_quant_chooses_among_gguf_files(hub, record):
         assert (found["framework"], found["type"]) == ("llama.cpp", "llm")
 
 
+def test_a_gguf_image_encoder_is_loaded_beside_the_model(hub, record):
+    files = {"x-Q8_0.gguf": gguf({}, {"w": [10**9]}, GIB), "mmproj-f16.gguf": gguf({}, {"w": [1]}, GIB // 2)}
+    assert record(hub.add("acme/eyes-GGUF", files))["memory_gib"]["weights"] == 1.5
+
+
 def test_an_adapter_is_sized_by_its_base_model(hub, record):
     base = hub.add("acme/base", {"config.json": LLAMA_8B})
     files = {

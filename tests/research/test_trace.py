@@ -34,7 +34,7 @@ def identified(model="LLM", scale=UNKNOWN, candidates=(), **geometry):
 
 
 def test_a_trace_is_identified_and_then_researched(run, save):
-    result = run("research", save(llama_7b_trace(), "run.json"), "--format", "json")
+    result = run("research", save(llama_7b_trace(), "run.json"), "--context", "4096", "--format", "json")
     found = json.loads(result.out)
     assert found["params"] == pytest.approx(6.74e9, rel=0.01)
     assert (found["type"], found["weight_format"], found["memory_gib"]["kv_cache"]) == ("llm", "BF16", 2.0)

@@ -23,6 +23,7 @@ class Option:
 
     Attributes:
         usd_per_hour: For all `count` GPUs together.
+        benchmark: The assumed run that `usd_total` pays for.
         vendor: Whose API it is, for the Direct API.
         note: Token prices, or how many machines the GPUs are in.
     """
@@ -32,6 +33,7 @@ class Option:
     count: int
     usd_per_hour: float | None
     usd_total: float
+    benchmark: str
     gib_per_gpu: float | None = None
     vendor: str | None = None
     note: str | None = None
@@ -106,9 +108,7 @@ def _direct_api(
 ) -> tuple[list[Option], ProviderStatus]:
     usable = [o for o in offers if credentials is None or any(map(credentials.has, o.key_names))]
     options = [
-        Option(
-            DIRECT_API, None, 0, None, round(o.usd_total, 6), vendor=o.vendor, note=f"{o.rates}; {o.workload}"
-        )
+        Option(DIRECT_API, None, 0, None, round(o.usd_total, 6), o.workload, vendor=o.vendor, note=o.rates)
         for o in usable
     ]
     keys = " or ".join(dict.fromkeys(name for offer in usable or offers for name in offer.key_names))
@@ -126,7 +126,7 @@ def _serverless(served: bool | None, offers: "list[Offer]") -> tuple[list[Option
         (offer for offer in offers if offer.is_hub_route), key=lambda offer: offer.usd_total, default=None
     )
     note = "the Hub serves it" + (f"; beyond the credit, from {route.rates}" if route else "")
-    return [Option(SERVERLESS, None, 0, 0.0, 0.0, note=note)], None
+    return [Option(SERVERLESS, None, 0, 0.0, 0.0, "a few requests", note=note)], None
 
 
 def _rented(
@@ -145,6 +145,8 @@ def _rented(
     counts = _smallest_counts(
         able, sorted({1 << n for n in range(machine.bit_length())} | {machine}), need.memory
     )
+    if not need.memory.framework.shards_well:
+        counts = {gpu: count for gpu, count in counts.items() if count == min(counts.values())}
     if not counts and provider.clusters:
         # Only the largest GPUs are rented with the network that joining machines takes.
         largest = {gpu: gib for gpu, gib in able.items() if gib == max(able.values())}
@@ -156,7 +158,10 @@ def _rented(
         hourly = provider.usd_per_hour[gpu] * count
         total, each = hourly * need.minutes / 60, need.memory.per_gpu(count)
         note = f"{count // machine} machines of {machine}" if count > machine else None
-        options.append(Option(name, gpu, count, round(hourly, 6), round(total, 6), round(each, 2), note=note))
+        run = f"{need.minutes} minutes"
+        options.append(
+            Option(name, gpu, count, round(hourly, 6), round(total, 6), run, round(each, 2), note=note)
+        )
     return options, None if options else "too large for one of its machines"
 
 

@@ -82,7 +82,7 @@ def _parse(text: str) -> dict[str, Any]:
     if text.lstrip().startswith("{"):
         return parse_json_object(text)
     try:
-        return tomllib.loads(text)
+        return tomllib.loads(text.replace("\N{NO-BREAK SPACE}", " "))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise ModelIdError(f"not valid TOML: {error}") from error
 

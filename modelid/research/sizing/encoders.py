@@ -113,7 +113,8 @@ def size_encoder_decoder(config: Config) -> Network:
     inner = heads * config.size("head_dim", hidden // heads)
     matrices = 3 if "gated" in str(config.get("feed_forward_proj")) else 2
     vocab = config.size("vocab_size", 0)
-    tied = config.flag("tie_word_embeddings") or not decoding
+    # transformers 5 saves every T5 as tied, but the gated ones were all published with a head of their own.
+    tied = (config.flag("tie_word_embeddings") and matrices == 2) or not decoding
     outside = vocab * hidden * (1 if tied else 2)
     if config.get("num_mel_bins"):
         outside += _front_end(config, hidden) + hidden * config.size("max_position_embeddings", 0)

@@ -36,7 +36,9 @@ def attention(config: Config, *, shares_cache: bool = False) -> Block:
     projected = cached // 2 if config.get("values_are_keys") else cached
     queries = heads * key_dim * (2 if config.flag("attn_output_gate") else 1)
     biases = queries + projected + hidden if config.get("biased") else 0
-    return Block(hidden * (queries + projected + heads * value_dim) + biases, cached)
+    # The first DeBERTa projects relative positions with a query and a key matrix of their own.
+    relative = 2 * hidden if config.get("pos_att_type") and not config.flag("share_att_key") else 0
+    return Block(hidden * (queries + projected + heads * value_dim + relative) + biases, cached)
 
 
 def _latent_attention(config: Config) -> Block:

@@ -27,8 +27,11 @@ def text_section(config: Config) -> Config:
     if text is None:
         implied = config.get("text_config_type")
         return config.overlay({"model_type": implied}) if implied else config
-    stated = {**config.values, **text.values}.get("tie_word_embeddings")
-    tied = {} if stated is None else {"tie_word_embeddings": stated}
+    # Either level can tie the head; the other then merely repeats its class's default.
+    stated = [
+        part.flag("tie_word_embeddings") for part in (config, text) if part.states("tie_word_embeddings")
+    ]
+    tied = {"tie_word_embeddings": any(stated)} if stated else {}
     return text.overlay({**tied, "architectures": None})
 
 

@@ -93,9 +93,11 @@ def network_of(
     tables = min(2 * (sizes.vocab or 0) * sizes.hidden, params // 2)
     expert = 3 * sizes.hidden * (entry.expert_ffn or 0) if entry else 0
     routed = min(sizes.layers * (sizes.experts or 0) * expert, params - tables)
+    # The embedding look-up is left out here too, as it is for a config.
+    active = sizes.active_params - tables // 2 if sizes.experts and sizes.active_params else 0
     network = Network(
         Params(feed_forward=params - tables - routed, experts=routed, unquantized=tables),
-        active_params=sizes.active_params if sizes.experts else None,
+        active_params=active if active > 0 else None,
         layers=sizes.layers,
         hidden=sizes.hidden,
         ffn=sizes.ffn or typical_network(params).ffn,

@@ -25,6 +25,7 @@ CARD, CONFIG, PIPELINE, ADAPTER = "README.md", "config.json", "model_index.json"
 
 _MAX_HEADERS = 32  # more shards than this are not worth a request each
 _AGREEMENT = 0.03
+_LEAST_PLAUSIBLE = 0.7  # of an estimate: a figure under this describes only part of the model
 _DEFAULT_GGUF = "Q4_K_M"  # what llama.cpp fetches when it is not told
 
 
@@ -110,7 +111,8 @@ class RepositoryReader:
             bits = stored.bits if stored else PRECISION_BITS["FP16"]
             how = f"an upper bound, from the size of {weights.name} at {bits:g} bits each"
             facts.params = Figure(round(8 * weights.size / bits), "assumed", how)
-        if packed:
+        # A file too small for the parameters is some other part of the model.
+        if packed and 8 * weights.size > _LEAST_PLAUSIBLE * packed * facts.params.value:
             facts.stored_bytes = Figure(weights.size, "read", f"the size of {weights.name}")
 
     def _use_hub_counts(self, packed_bits: int | None) -> None:
@@ -147,10 +149,14 @@ class RepositoryReader:
             if label != asked:
                 facts.weight_format = Figure(stored, "assumed", "one of several files; choose with --quant")
         if weights.size and not _is_pointer(weights):
-            facts.stored_bytes = Figure(weights.size, "read", f"the size of {weights.name}")
+            encoder = max(
+                [0, *(size or 0 for path, size in self.repository.files.items() if "mmproj" in path)]
+            )
+            measured = f"the size of {weights.name}" + (" and its image encoder" if encoder else "")
+            facts.stored_bytes = Figure(weights.size + encoder, "read", measured)
             estimate = round(8 * weights.size / stored.bits)
             # The Hub's total can be that of one shard.
-            if self.hub_gguf_total and self.hub_gguf_total > 0.7 * estimate:
+            if self.hub_gguf_total and self.hub_gguf_total > _LEAST_PLAUSIBLE * estimate:
                 facts.params = Figure(self.hub_gguf_total, "read", "the Hub's count")
             elif facts.params is None:
                 facts.params = Figure(
