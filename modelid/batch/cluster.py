@@ -1,5 +1,6 @@
 """Run a batch on a Dask cluster."""
 
+import asyncio
 import logging
 import shutil
 import uuid
@@ -81,8 +82,7 @@ def _connected(address: str) -> Iterator[Any]:
     for logger in ("distributed", "distributed.client"):
         logging.getLogger(logger).setLevel(logging.CRITICAL + 1)
     try:
-        # A client that was given a malformed address hangs when it is closed.
-        distributed.comm.resolve_address(address)
+        asyncio.run(_knock(address))
         client = distributed.Client(address, timeout=_patience(), set_as_default=False)
     except Exception as error:
         raise ModelIdError(f"{address}: cannot reach a Dask scheduler: {error}") from error
@@ -91,6 +91,13 @@ def _connected(address: str) -> Iterator[Any]:
     finally:
         with suppress(Exception):
             client.close()
+
+
+async def _knock(address: str) -> None:
+    """Try the address first: a Client that meets a malformed one, or Ctrl-C while it waits, hangs at exit."""
+    credentials = distributed.Security().get_connection_args("client")
+    connection = await distributed.comm.connect(address, timeout=_patience(), **credentials)
+    await connection.close()
 
 
 @contextmanager

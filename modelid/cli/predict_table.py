@@ -19,14 +19,14 @@ _MOST_CANDIDATES = 4
 _LABEL_WIDTH = 18
 _VALUE_WIDTH = 16
 _BAR_WIDTH = 10
-_BRIEF_COLUMN_WIDTHS = (22, 21, 20, 0)
+_BRIEF_COLUMN_WIDTHS = (23, 21, 20, 0)
 # Stands for a space at which a line must not break.
 _TIE = "\N{NO-BREAK SPACE}"
 
 
 @dataclass(frozen=True)
 class Table:
-    """Each input in full, or two lines an input for a batch."""
+    """Each input in full, or a row of answers per input for a larger batch."""
 
     width: int = 80
     colour: bool = False
@@ -79,14 +79,11 @@ class Table:
 
     def _in_brief(self, found: Identification) -> Iterator[str]:
         yield self._columns(map(_cell, found.answers.values()))
-        fields_by_reason: dict[str, list[str]] = {}
-        for name, answer in found.answers.items():
-            if answer.reason:
-                fields_by_reason.setdefault(answer.reason, []).append(name)
-        for reason, names in fields_by_reason.items():
-            yield from (
-                self._style(line, dim=True) for line in self._wrap(f"{', '.join(names)}: {reason}", 4)
-            )
+        reasons = {name: answer.reason for name, answer in found.answers.items() if answer.reason}
+        # The first will do, as one input's unknown fields mostly share a remedy.
+        if first := next(iter(reasons.values()), None):
+            names = ", ".join(name for name, reason in reasons.items() if reason == first)
+            yield from (self._style(line, dim=True) for line in self._wrap(f"{names}: {first}", 4))
 
     def _columns(self, cells: Iterable[tuple[str, dict[str, Any]]]) -> str:
         padded = (
