@@ -1,0 +1,111 @@
+"""A TraceLens output folder holds `model_info.json` afterwards, whatever went wrong."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from modelid.fields import FIELDS, UNKNOWN
+from modelid.identify.predictor import Predictor
+
+ALL_UNKNOWN = dict.fromkeys(FIELDS, UNKNOWN)
+MODEL_INFO = Path("out/metadata/model_info.json")
+CONDENSED = Path("out/metadata/condensed_op_info.csv")
+SUMMARY = Path("out/perf_report_csvs/unified_perf_summary.csv")
+
+
+def put(path, text):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_text(text)
+
+
+def model_info():
+    return json.loads(MODEL_INFO.read_text())
+
+
+@pytest.fixture(autouse=True)
+def standalone_report(workdir):
+    put(SUMMARY, Path("bf16.csv").read_text())
+
+
+def test_both_files_are_written(run_modelid):
+    result = run_modelid("predict", "out", "--format", "json")
+    assert result == (0, MODEL_INFO.read_text(), "")
+    assert model_info()["precision"] == "BF16"
+    assert CONDENSED.read_text().startswith("name,Input type,Input Dims\n")
+    assert set(MODEL_INFO.parent.iterdir()) == {MODEL_INFO, CONDENSED}
+
+
+def test_the_answer_is_replaced_and_the_condensed_table_kept(run_modelid):
+    put(MODEL_INFO, '{"old": 1}')
+    put(CONDENSED, "theirs")
+    run_modelid("predict", "out")
+    assert tuple(model_info()) == FIELDS
+    assert CONDENSED.read_text() == "theirs"
+
+
+@pytest.mark.parametrize(("scope", "precision"), [("standalone", "BF16"), ("comparative", "FP16")])
+def test_the_scope_chooses_the_report(run_modelid, scope, precision):
+    put("out/perf_report_trace1_csvs/unified_perf_summary.csv", Path("fp16.csv").read_text())
+    assert run_modelid("predict", "out", "bf16.csv", "--scope", scope).status == 0
+    assert model_info()["precision"] == precision
+
+
+def test_the_scope_marks_an_empty_folder_as_output(run_modelid):
+    SUMMARY.unlink()
+    SUMMARY.parent.rmdir()
+    assert run_modelid("predict", "out", "--scope", "standalone").status == 1
+    assert model_info() == ALL_UNKNOWN
+
+
+def test_an_output_folder_inside_a_batch_is_written_too(run_modelid):
+    run_modelid("predict", ".")
+    assert model_info()["precision"] == "BF16"
+
+
+def test_a_table_given_directly_writes_nothing(run_modelid):
+    assert run_modelid("predict", SUMMARY).status == 0
+    assert not MODEL_INFO.parent.exists()
+
+
+@pytest.mark.parametrize("failure", ["table", "bundle", "identify", "__init__"])
+def test_a_failure_replaces_an_old_answer_with_unknowns(run_modelid, monkeypatch, failure):
+    put(MODEL_INFO, json.dumps(dict.fromkeys(FIELDS, "old")))
+    if failure == "table":
+        SUMMARY.write_text("epoch,loss\n1,0.5\n")
+    elif failure != "bundle":
+        monkeypatch.setattr(Predictor, failure, lambda *_: 1 / 0)
+    result = run_modelid("predict", "out", *(["--model", "nowhere"] if failure == "bundle" else []))
+    assert result.status == 1
+    assert result.stderr.count("\n") == 1
+    assert model_info() == ALL_UNKNOWN
+    assert not CONDENSED.exists()
+
+
+def test_an_unwritable_output_file_still_leaves_the_four_keys(run_modelid):
+    assert run_modelid("predict", "out", "-o", "nowhere/a.json").status == 1
+    assert model_info() == ALL_UNKNOWN
+
+
+def test_a_killed_process_leaves_the_four_keys(start_modelid, slow_input):
+    process = start_modelid("predict", "slow.json", "out")
+    with slow_input(process):
+        process.kill()
+        process.communicate()
+    assert model_info() == ALL_UNKNOWN
+
+
+@pytest.mark.parametrize("obstacle", ["out/metadata", "out/metadata/model_info.json/file"])
+def test_an_unwritable_folder_is_an_error_and_the_answer_is_printed(run_modelid, obstacle):
+    # Permissions would not stop a test that runs as root.
+    put(obstacle, "")
+    result = run_modelid("predict", "out", "--format", "json")
+    assert result.status == 1
+    assert json.loads(result.stdout)["precision"] == "BF16"
+    assert result.stderr.startswith("error: out/metadata")
+    assert result.stderr.count("\n") == 1
+
+
+def test_the_folder_s_own_table_is_not_overwritten(run_modelid):
+    assert run_modelid("predict", "out", "-o", SUMMARY).status == 2
+    assert SUMMARY.read_text() == Path("bf16.csv").read_text()
