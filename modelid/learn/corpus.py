@@ -2,13 +2,15 @@
 
 import hashlib
 import lzma
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from modelid.catalog import Checkpoint
+from modelid.catalog.store import CATALOG_FILE, read_catalog
 from modelid.errors import ModelIdError
 from modelid.files import write_atomically
 from modelid.optable import KernelUse, OpRow, OpTable
@@ -45,6 +47,20 @@ class Labels(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):
 class Capture:
     labels: Labels
     table: OpTable
+
+
+@dataclass(frozen=True)
+class Base:
+    """A corpus and its catalogue. Both are empty for a bundle of the user's traces alone."""
+
+    captures: Sequence[Capture] = ()
+    catalog: Sequence[Checkpoint] = ()
+
+    @classmethod
+    def read(cls, folder: Path) -> "Base":
+        if not (captures := read_corpus(folder)):
+            raise ModelIdError(f"{folder}: it holds no captures")
+        return cls(captures, read_catalog(folder / CATALOG_FILE))
 
 
 class _Record(msgspec.Struct, omit_defaults=True):
@@ -92,8 +108,12 @@ def _decode(record: _Record) -> Capture:
     return Capture(record.labels, table)
 
 
+def pack_captures(captures: Iterable[Capture]) -> bytes:
+    return lzma.compress(b"".join(map(_encode, captures)))
+
+
 def write_captures(path: Path, captures: Iterable[Capture]) -> None:
-    write_atomically(path, lzma.compress(b"".join(map(_encode, captures))))
+    write_atomically(path, pack_captures(captures))
 
 
 def read_captures(path: Path) -> list[Capture]:

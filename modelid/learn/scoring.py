@@ -51,15 +51,18 @@ def true_scale(labels: Labels) -> str | None:
     return SCALES[scale_index(labels.params)] if labels.params else labels.scale
 
 
-def judge(field: str, choice: Choice, labels: Labels, also_right: Iterable[str] = ()) -> Outcome | None:
-    """None where the field is unlabelled. `also_right` has further names that the model field may give."""
-    truth = {
+def true_label(field: str, labels: Labels) -> str | None:
+    return {
         "model": labels.family or labels.domain,
         "architecture": labels.architecture,
         "scale": true_scale(labels),
         "precision": labels.precision,
     }[field]
-    if truth is None:
+
+
+def judge(field: str, choice: Choice, labels: Labels, also_right: Iterable[str] = ()) -> Outcome | None:
+    """None where the field is unlabelled. `also_right` has further names that the model field may give."""
+    if (truth := true_label(field, labels)) is None:
         return None
     guess = choice.guess
     if field == "model":
@@ -72,7 +75,7 @@ def judge(field: str, choice: Choice, labels: Labels, also_right: Iterable[str] 
 
 
 def reliability(outcomes: Iterable[Outcome]) -> list[tuple[float, float, int]]:
-    """Per bin of confidence that has guesses: their mean confidence, the share that is right, their number."""
+    """Per bin of confidence that has guesses: their mean confidence, the share right, their number."""
     bins = defaultdict(list)
     for outcome in outcomes:
         if outcome.choice.guess:
@@ -97,7 +100,8 @@ def summarize(outcomes: Sequence[Outcome]) -> dict[str, Figures]:
         gap = sum(abs(confidence - right) * count for confidence, right, count in bins)
         shares = (verdicts["right"], len(own) - verdicts["abstained"], verdicts["wrong"])
         ece = gap / max(1, sum(count for *_, count in bins))
-        figures[field] = Figures(len(own), *(round(count / len(own), 4) for count in shares), round(ece, 4))
+        accuracy, coverage, wrong = (round(count / len(own), 4) for count in shares)
+        figures[field] = Figures(len(own), accuracy, coverage, wrong, round(ece, 4))
     return figures
 
 
@@ -106,3 +110,15 @@ def confusion(outcomes: Iterable[Outcome]) -> Counter[tuple[str, str]]:
     return Counter(
         (o.truth, o.choice.guess if o.choice.answered and o.choice.guess else UNKNOWN) for o in outcomes
     )
+
+
+def confusion_records(outcomes: Sequence[Outcome]) -> dict[str, list[dict[str, str | int]]]:
+    """The confusion matrix of each field that has a label, ready for JSON."""
+    counts = {field: confusion(o for o in outcomes if o.field == field) for field in FIELDS}
+    return {
+        field: [
+            {"label": truth, "answer": answer, "count": n} for (truth, answer), n in sorted(pairs.items())
+        ]
+        for field, pairs in counts.items()
+        if pairs
+    }

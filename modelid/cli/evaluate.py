@@ -1,0 +1,58 @@
+"""`modelid evaluate`: score a bundle on labelled traces."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from modelid.cli import console
+
+LabelsArgument = Annotated[
+    Path,
+    typer.Argument(
+        metavar="LABELS.csv",
+        readable=False,
+        help="Columns: path, model, architecture, scale, precision and, optionally, group.",
+    ),
+]
+
+
+def evaluate(
+    labels: LabelsArgument,
+    model: Annotated[
+        str | None,
+        typer.Option(
+            metavar="BUNDLE", help="A folder, or a runs:/ or models:/ URI. Default: the shipped bundle."
+        ),
+    ] = None,
+    output_format: Annotated[
+        Literal["table", "json"], typer.Option("--format", help="How to print the figures.")
+    ] = "table",
+) -> None:
+    """Score a bundle on labelled traces, and list its misses."""
+    from modelid.cli.score_tables import evaluation_report
+    from modelid.identify.predictor import Predictor
+    from modelid.learn import evaluate as scorer
+    from modelid.learn.labels import read_labels
+
+    predictor = Predictor(model)
+    traces = read_labels(labels, scorer.known_names(predictor), console.progress)
+    evaluation = scorer.evaluate(predictor, traces.examples)
+    warnings, errors = traces.messages(traces.warnings), traces.messages(traces.problems)
+    for warning in warnings:
+        console.warn(warning)
+    if output_format == "json":
+        record = {"bundle": model, **evaluation.to_dict(), "warnings": warnings, "errors": errors}
+        console.emit(json.dumps(record, indent=2))
+    elif traces.examples:
+        console.emit("\n".join(evaluation_report(model or "The shipped bundle", evaluation)))
+    fail_with(errors)
+
+
+def fail_with(errors: list[str]) -> None:
+    """Report every error, then exit with 1 if there was one."""
+    for error in errors:
+        console.report_error(error)
+    if errors:
+        raise typer.Exit(1)

@@ -1,0 +1,122 @@
+"""The reports of `modelid train` and `modelid evaluate`, as plain text."""
+
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from modelid.fields import FIELDS
+from modelid.identify.bundle import OWN_CAPTURES
+from modelid.learn.evaluate import Evaluation
+from modelid.learn.scoring import Figures, summarize
+from modelid.text import printable
+
+if TYPE_CHECKING:
+    from modelid.learn.train import Trained
+
+# Per field, its figures.
+Scores = Mapping[str, Figures]
+_WIDTH = 80
+
+
+def evaluation_report(bundle: str, evaluation: Evaluation) -> Iterator[str]:
+    yield printable(f"{bundle} on {_traces(evaluation.traces)}")
+    if evaluation.fitted_on:
+        yield _prose(f"The bundle was fitted on {evaluation.fitted_on} of them, which flatters it.")
+    yield ""
+    yield from comparison({"": evaluation.figures})
+    yield ""
+    if not evaluation.misses:
+        yield "No misses."
+        return
+    yield "Misses"
+    rows = [
+        (
+            str(miss.row),
+            miss.path,
+            miss.field,
+            miss.label,
+            miss.answer
+            if miss.verdict == "wrong"
+            else f"unknown ({miss.guess}?)"
+            if miss.guess
+            else "unknown",
+            f"{miss.confidence:.0%}" if miss.guess else "",
+        )
+        for miss in evaluation.misses
+    ]
+    yield from _aligned([("row", "path", "field", "label", "answer", "confidence"), *rows], "><<<<>")
+
+
+def run_summary(trained: "Trained", output: Path) -> Iterator[str]:
+    """Where the bundle went, and its thresholds."""
+    manifest = trained.fitted.bundle.manifest
+    thresholds = ", ".join(f"{name} {value:g}" for name, value in manifest.thresholds.items())
+    lines = [("Bundle", str(output))]
+    if trained.uris:
+        lines += [("mlflow", trained.store), *(("", uri) for uri in trained.uris)]
+    lines += [("Target", f"at most {100 * manifest.settings['target_error']:g}% of answers wrong")]
+    yield from _aligned([*lines, ("Thresholds", thresholds)], "<<")
+    if manifest.own_entries:
+        yield ""
+        yield _prose(
+            f"The bundle{' and its copy in mlflow keep' if trained.uris else ' keeps'} the labels, op names, "
+            f"shapes and module names of your {_traces(manifest.own_entries)}, in {OWN_CAPTURES}."
+        )
+    if trained.split_by_trace:
+        yield ""
+        yield _prose(
+            "Calibrated by leaving one trace out, as each has a single model: "
+            f"{', '.join(trained.split_by_trace)}. "
+            "Their held-out figures tell how well that model is recognised again, not another of its kind."
+        )
+
+
+def training_comparison(
+    trained: "Trained", refitted: Evaluation, shipped: Evaluation | None, shipped_scores: Mapping[str, Scores]
+) -> Iterator[str]:
+    held_out = {name: summarize(outcomes) for name, outcomes in trained.fitted.held_out.items()}
+    if "published" in held_out:
+        yield "\nThe shipped corpus, held out: published models, as each bundle's own fit scored them"
+        yield from comparison({"shipped": shipped_scores.get("published", {}), "new": held_out["published"]})
+    else:
+        yield "\n" + _prose("The new bundle knows only your classes, and may give one for any other model.")
+    yield f"\nYour {_traces(refitted.traces)}"
+    yield from comparison(
+        {
+            "shipped": shipped.figures if shipped else {},
+            "new, held out": held_out["own"],
+            "new, as fitted": refitted.figures,
+        }
+    )
+    yield _prose(
+        'Compare "shipped" with "new, held out". "As fitted" is no test, since the new bundle has seen '
+        "these traces; run modelid evaluate on others."
+    )
+
+
+def comparison(scores: Mapping[str, Scores], heading: str = "bundle") -> Iterator[str]:
+    """A row per field and named set of figures."""
+    rows = [("field", heading if any(scores) else "", "inputs", "accuracy", "coverage", "wrong", "ECE")]
+    for field in FIELDS:
+        named = [(name, by_field[field]) for name, by_field in scores.items() if field in by_field]
+        for position, (name, f) in enumerate(named):
+            shares = (f"{f.accuracy:.1%}", f"{f.coverage:.1%}", f"{f.wrong:.1%}")
+            rows.append(("" if position else field, name, str(f.inputs), *shares, f"{f.ece:.3f}"))
+    return _aligned(rows, "<<>>>>>")
+
+
+def _aligned(rows: Sequence[Sequence[str]], sides: str) -> Iterator[str]:
+    cells = [list(map(printable, row)) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        columns = zip(row, sides, widths, strict=True)
+        yield "  ".join(f"{cell:{side}{width}}" for cell, side, width in columns if width).rstrip()
+
+
+def _prose(text: str) -> str:
+    return textwrap.fill(text, _WIDTH, break_on_hyphens=False)
+
+
+def _traces(count: int) -> str:
+    return f"{count} trace{'s' * (count != 1)}"

@@ -1,0 +1,106 @@
+"""`modelid train`: fit a bundle on the user's labelled traces."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from modelid.cli import console
+from modelid.cli.evaluate import LabelsArgument, fail_with
+from modelid.cli.fit_options import (
+    Register,
+    Seed,
+    TargetError,
+    TrackingUri,
+    fit_progress,
+    warn_of_missed_target,
+)
+from modelid.errors import ModelIdError
+from modelid.files import shipped
+from modelid.mlflow_store import INSTALL_HINT
+
+if TYPE_CHECKING:
+    from modelid.learn.labels import LabelledTraces
+    from modelid.learn.train import Trained
+
+_TRAIN_EXTRA = {"sklearn": "scikit-learn", "mlflow": "mlflow", "matplotlib": "matplotlib", "pandas": "pandas"}
+
+
+def train(
+    labels: LabelsArgument,
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="BUNDLE", readable=False, help="The folder to write.")
+    ],
+    no_base: Annotated[
+        bool, typer.Option("--no-base", help="Fit on these traces alone, without the shipped corpus.")
+    ] = False,
+    target_error: TargetError = 0.03,
+    seed: Seed = 0,
+    tracking_uri: TrackingUri = None,
+    register: Register = None,
+) -> None:
+    """Teach modelid your own models from labelled traces.
+
+    The run is logged to mlflow. The bundle, which is uploaded there, keeps your traces' op tables.
+    """
+    if missing := [package for module, package in _TRAIN_EXTRA.items() if not find_spec(module)]:
+        raise ModelIdError(f"training needs {', '.join(missing)}; {INSTALL_HINT}")
+
+    from modelid.catalog.store import shipped_catalog
+    from modelid.learn.bundle_folder import check_destination
+    from modelid.learn.classes import check_classes
+    from modelid.learn.corpus import Base
+    from modelid.learn.labels import read_labels
+
+    if output.resolve() == shipped("models").resolve():
+        raise typer.BadParameter("that is the shipped bundle; name a folder of your own.", param_hint="'-o'")
+    check_destination(output)
+    traces = read_labels(labels, shipped_catalog(), console.progress)
+    base = Base() if no_base else Base.read(shipped("datasets"))
+    problems, warnings = check_classes(traces.labels, base.captures)
+    for warning in traces.messages(traces.warnings + warnings):
+        console.warn(warning)
+    fail_with(traces.messages(traces.problems + problems))
+
+    # Only now, so that bad labels are reported without the wait for scikit-learn.
+    from modelid.cli.score_tables import run_summary
+    from modelid.learn.fit import Settings
+    from modelid.learn.train import train_bundle
+
+    console.note(f"Fitting on {len(traces.examples)} of your traces and {len(base.captures)} shipped ones")
+    with fit_progress() as progress:
+        trained = train_bundle(
+            base,
+            traces.captures,
+            output,
+            Settings(target_error=target_error, seed=seed),
+            tracking_uri=tracking_uri,
+            register_as=register,
+            progress=progress,
+        )
+    warn_of_missed_target(trained)
+    console.emit("\n".join(run_summary(trained, output)))
+    _compare_with_shipped(trained, output, traces)
+    fail_with([trained.tracking_error] if trained.tracking_error else [])
+
+
+def _compare_with_shipped(trained: "Trained", output: Path, traces: "LabelledTraces") -> None:
+    import msgspec
+
+    from modelid.cli.score_tables import training_comparison
+    from modelid.identify.bundle import load_bundle
+    from modelid.identify.predictor import Predictor
+    from modelid.learn.evaluate import evaluate
+    from modelid.learn.scoring import Figures
+
+    before, scores = None, {}
+    try:
+        before = evaluate(Predictor(), traces.examples)
+        scores = msgspec.convert(
+            load_bundle(shipped("models")).manifest.scores, dict[str, dict[str, Figures]]
+        )
+    except ModelIdError as error:
+        console.warn(f"cannot compare with the shipped bundle: {error}")
+    after = evaluate(Predictor(output.resolve()), traces.examples)
+    console.emit("\n".join(training_comparison(trained, after, before, scores)))

@@ -1,0 +1,87 @@
+"""Whether a user's classes can be learnt, and how their traces are kept apart when they are scored."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import msgspec
+
+from modelid.fields import FIELDS, NO_DOMAIN, NO_MODEL
+from modelid.learn.corpus import Capture, Labels
+from modelid.learn.labels import Remark
+from modelid.learn.scoring import true_label
+
+# With one trace left out, a class of two would be fitted on a single example.
+FEWEST_TRACES = 3
+# Scale and precision have fixed values, which are ranked by rules that hold for them all.
+_OPEN_FIELDS = ("model", "architecture")
+
+
+def check_classes(rows: Mapping[int, Labels], base: Sequence[Capture]) -> tuple[list[Remark], list[Remark]]:
+    """The problems that rule out a fit, and warnings."""
+    problems = [
+        Remark(
+            tuple(numbers),
+            f"too few examples to calibrate the new {field} {name!r}: "
+            f"it has {len(numbers)} and needs {FEWEST_TRACES}, better 5; add traces, or check the spelling",
+        )
+        for (field, name), numbers in _new_classes(rows, base).items()
+        if len(numbers) < FEWEST_TRACES
+    ]
+    if base:
+        return problems, []
+    values = {field: {true_label(field, labels) for labels in rows.values()} - {None} for field in FIELDS}
+    telling = [field for field in (*_OPEN_FIELDS, "scale") if values[field]] or ["precision"]
+    if all(len(values[field]) < 2 for field in telling):
+        only = ", ".join(name for field in telling for name in values[field] if name)
+        text = f"one class only ({only}), and nothing to tell it from; label another model, or drop --no-base"
+        return [*problems, Remark(tuple(rows), text)], []
+    return problems, [
+        Remark(
+            (), f"{field} has {'one class only' if values[field] else 'no labels'}, so it cannot be learnt"
+        )
+        for field in FIELDS
+        if len(values[field]) < (2 if field in _OPEN_FIELDS else 1)
+    ]
+
+
+def split_groups(own: Sequence[Capture], base: Sequence[Capture]) -> tuple[list[Capture], list[str]]:
+    """The captures with the groups that folds must keep whole, and the classes split by trace instead.
+
+    A new class with a single model has no other to be fitted on, so each of its traces is a group.
+    """
+    rows = {position: capture.labels for position, capture in enumerate(own)}
+    lone = {
+        name: positions
+        for name, positions in _new_classes(rows, base).items()
+        if len({rows[position].group for position in positions}) == 1
+    }
+    by_trace = {position for positions in lone.values() for position in positions}
+    base_groups = {capture.labels.group for capture in base}
+    # A user's Llama joins the corpus's, along with every trace that the user grouped with it.
+    joined = {labels.group: labels.lineage for labels in rows.values() if labels.lineage in base_groups}
+    captures = []
+    for position, labels in rows.items():
+        group = (
+            f"{labels.group} #{position}" if position in by_trace else joined.get(labels.group, labels.group)
+        )
+        # Alone, the user's domains need something to be told from: the families that have none.
+        domain = labels.domain or (NO_DOMAIN if labels.family and not base else None)
+        captures.append(
+            Capture(msgspec.structs.replace(labels, group=group, domain=domain), own[position].table)
+        )
+    return captures, [f"{field} {name}" for field, name in sorted(lone, key=lambda c: FIELDS.index(c[0]))]
+
+
+def _new_classes(rows: Mapping[int, Labels], base: Sequence[Capture]) -> dict[tuple[str, str], list[int]]:
+    """The rows of each (field, name) that the base corpus lacks."""
+    known = {
+        "model": {name for c in base for name in (c.labels.family, c.labels.lineage, c.labels.domain)},
+        "architecture": {capture.labels.architecture for capture in base},
+    }
+    classes = defaultdict(list)
+    for number, labels in rows.items():
+        for field in _OPEN_FIELDS:
+            name = true_label(field, labels)
+            if name and name not in known[field] and (field, name) != ("architecture", NO_MODEL):
+                classes[field, name].append(number)
+    return classes

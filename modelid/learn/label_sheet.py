@@ -1,0 +1,98 @@
+"""The cells of a LABELS.csv, however a spreadsheet saved it."""
+
+import csv
+import io
+import re
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+from modelid.errors import ModelIdError
+from modelid.fields import FIELDS, UNKNOWN
+from modelid.readers.stream import decode_text, wide_encoding
+
+COLUMNS = ("path", *FIELDS, "group")
+_DELIMITERS = ",;\t|"
+_HEADER_SEARCH_LINES = 30
+_MOST_BYTES = 64 << 20
+# What people and exporters put in a cell that they mean to leave blank.
+_BLANKS = frozenset(
+    {"", "-", "–", "—", "?", "n/a", "na", "#n/a", "nan", "none", "null", "unknown", UNKNOWN.lower()}
+)
+_INVISIBLE = re.compile("[\u200b-\u200f\u2060\ufeff]")
+
+
+class Row(NamedTuple):
+    """`number` is the line in the file. `cells` lacks the blank ones; `surplus` lie past the header."""
+
+    number: int
+    cells: dict[str, str]
+    surplus: list[str]
+
+
+class Sheet(NamedTuple):
+    columns: list[str]
+    rows: list[Row]
+
+
+def read_sheet(path: Path) -> Sheet:
+    lines = list(io.StringIO(_read_text(path), newline=""))
+    try:
+        start, delimiter, header = _find_header(path, lines)
+        reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True)
+        rows, number = [], start + 2
+        for record in reader:
+            cells = _split_again(record, delimiter)
+            if _column_names(cells) != header and not "".join(cells[:1]).startswith("# "):
+                rows.append(_row(number, header, cells))
+            number = start + 2 + reader.line_num
+    except csv.Error as error:
+        raise ModelIdError(f"{path}: malformed CSV: {error}") from error
+    return Sheet([name for name in header if name in COLUMNS], [row for row in rows if row.cells])
+
+
+def _read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(_MOST_BYTES + 1)
+    except OSError as error:
+        raise ModelIdError(f"{path}: cannot read: {error.strerror or error}") from error
+    if data.startswith(b"PK\x03\x04"):
+        raise ModelIdError(f"{path}: a workbook or an archive; save the labels as CSV")
+    if len(data) > _MOST_BYTES:
+        raise ModelIdError(f"{path}: over {_MOST_BYTES >> 20} MiB, too large to be a list of labels")
+    encoding = wide_encoding(data)
+    text = data.decode(encoding, "replace") if encoding else decode_text(data)
+    return _INVISIBLE.sub("", text.rstrip("\0\x1a"))
+
+
+def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
+    for position, line in enumerate(islice(lines, _HEADER_SEARCH_LINES)):
+        for delimiter in _DELIMITERS:
+            record = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
+            header = _column_names(_split_again(record, delimiter))
+            if "path" in header and any(field in header for field in FIELDS):
+                if twice := [name for name in COLUMNS if header.count(name) > 1]:
+                    raise ModelIdError(f"{path}: row {position + 1}: there are two {twice[0]} columns")
+                return position, delimiter, header
+    raise ModelIdError(f"{path}: no header row; the first row should be path,{','.join(FIELDS)}")
+
+
+def _split_again(record: list[str], delimiter: str) -> list[str]:
+    """Where Excel expects another delimiter, it takes each line for one cell and saves it so."""
+    if len(record) == 1 and delimiter in record[0] and record[0].isprintable():
+        return next(csv.reader(record, delimiter=delimiter, skipinitialspace=True))
+    return record
+
+
+def _column_names(cells: list[str]) -> list[str]:
+    return [cell.strip().lower() for cell in cells]
+
+
+def _row(number: int, header: list[str], cells: list[str]) -> Row:
+    named = {
+        name: cell.strip() if name == "path" else " ".join(cell.split())
+        for name, cell in zip(header, cells, strict=False)
+        if name in COLUMNS and cell.strip().lower() not in _BLANKS
+    }
+    return Row(number, named, [cell.strip() for cell in cells[len(header) :] if cell.strip()])

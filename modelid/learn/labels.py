@@ -1,0 +1,122 @@
+"""Read LABELS.csv and its traces, and gather all that is wrong with them."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from modelid.catalog import Checkpoint
+from modelid.errors import ModelIdError
+from modelid.fields import FIELDS
+from modelid.learn.corpus import Capture, Labels
+from modelid.learn.label_sheet import Row, read_sheet
+from modelid.learn.vocabulary import Vocabulary
+from modelid.ops.canonical import canonicalize
+from modelid.ops.layouts import current_layouts
+from modelid.readers import read
+
+# Given a description and a number of steps; yields the function to call after each step.
+ProgressBar = Callable[[str, int], AbstractContextManager[Callable[[], None]]]
+
+
+class Remark(NamedTuple):
+    """Something to say about rows of the file or, with no rows, about all of it."""
+
+    rows: tuple[int, ...]
+    text: str
+
+
+class Example(NamedTuple):
+    """A row that could be used. `path` is as the row gives it."""
+
+    row: int
+    path: str
+    capture: Capture
+
+
+@dataclass
+class LabelledTraces:
+    """`labels` has an entry for every labelled row, even one with a problem; `examples` for the good ones."""
+
+    path: Path
+    labels: dict[int, Labels] = field(default_factory=dict)
+    examples: list[Example] = field(default_factory=list)
+    problems: list[Remark] = field(default_factory=list)
+    warnings: list[Remark] = field(default_factory=list)
+
+    @property
+    def captures(self) -> list[Capture]:
+        return [example.capture for example in self.examples]
+
+    def messages(self, remarks: Iterable[Remark]) -> list[str]:
+        """One line per remark, in the order of the rows."""
+        ordered = sorted(remarks, key=lambda remark: (not remark.rows, remark.rows[:1]))
+        return [f"{self.path}: {_name_rows(rows)}{text}" for rows, text in ordered]
+
+
+def read_labels(
+    path: Path,
+    catalog: Iterable[Checkpoint],
+    progress: ProgressBar = lambda description, steps: nullcontext(lambda: None),
+) -> LabelledTraces:
+    """Names take the catalogue's spelling. Raises ModelIdError only if the file has no labels at all."""
+    sheet, vocabulary, traces = read_sheet(path), Vocabulary(catalog), LabelledTraces(path)
+    if absent := [name for name in FIELDS if name not in sheet.columns]:
+        traces.warnings.append(Remark((), f"no column for {' or '.join(absent)}; read as blank"))
+    first_rows: dict[str, int] = {}
+    with progress("Reading traces", len(sheet.rows)) as advance:
+        for row in sheet.rows:
+            if any(name in row.cells for name in FIELDS):
+                _add_row(traces, row, vocabulary, first_rows)
+            else:
+                traces.warnings.append(Remark((row.number,), "skipped, as it has no labels"))
+            advance()
+    if not traces.labels:
+        raise ModelIdError(f"{path}: no row has a label")
+    return traces
+
+
+def _add_row(traces: LabelledTraces, row: Row, vocabulary: Vocabulary, first_rows: dict[str, int]) -> None:
+    labels, problems = vocabulary.labels(row.cells)
+    traces.labels[row.number] = labels
+    if row.surplus:
+        problems.insert(0, "it has more cells than the header; put quotes around a cell that holds a comma")
+    try:
+        source = _locate(traces.path.parent, row.cells.get("path", ""))
+        if (first := first_rows.setdefault(os.path.realpath(source), row.number)) != row.number:
+            raise ModelIdError(f"{source}: the same trace as in row {first}")
+        table = read(source)
+    except ModelIdError as error:
+        problems.insert(0, str(error))
+    if problems:
+        traces.problems += [Remark((row.number,), problem) for problem in problems]
+        return
+    ops = canonicalize(table, current_layouts())
+    warnings = list(table.warnings)
+    if not ops.has_shapes:
+        warnings.append("the trace has no shapes, by which models are told apart; use record_shapes=True")
+    traces.warnings += [Remark((row.number,), warning) for warning in warnings]
+    labels = msgspec.structs.replace(labels, run="training" if ops.training else "forward")
+    traces.examples.append(Example(row.number, row.cells["path"], Capture(labels, table)))
+
+
+def _locate(folder: Path, cell: str) -> Path:
+    if not cell:
+        raise ModelIdError("the path is blank")
+    if not cell.isprintable() and any(char in cell for char in "\0\r\n"):
+        raise ModelIdError("the path runs over several lines or is not text; is a quote left open?")
+    # A list written on Windows has backslashes, and one that holds Explorer's "Copy as path" has quotes.
+    spellings = (cell, cell.strip('"').replace("\\", "/"))
+    paths = [folder / os.path.expanduser(spelling) for spelling in spellings]  # noqa: PTH111 (Path's can raise)
+    return next(filter(os.path.exists, paths), paths[0])
+
+
+def _name_rows(rows: Sequence[int]) -> str:
+    if not rows:
+        return ""
+    listed = ", ".join(map(str, rows[:8])) + (f" and {len(rows) - 8} more" if len(rows) > 8 else "")
+    return f"row {listed}: " if len(rows) == 1 else f"rows {listed}: "

@@ -1,0 +1,130 @@
+"""From the words in a row of LABELS.csv to `Labels`."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from modelid.catalog import Checkpoint
+from modelid.errors import ModelIdError
+from modelid.fields import (
+    ARCHITECTURES,
+    DOMAINS,
+    NO_DOMAIN,
+    NO_MODEL,
+    PRECISIONS,
+    SAFE_NAME,
+    SCALES,
+    format_params,
+    parse_params,
+)
+from modelid.learn.corpus import Labels
+
+_LONGEST_NAME = 60
+# A smaller count is a number that has lost its unit, as in 7 for 7B.
+_FEWEST_PARAMS = 1000
+_DTYPES = {
+    "float64": "FP64",
+    "double": "FP64",
+    "float32": "FP32",
+    "bfloat16": "BF16",
+    "float16": "FP16",
+    "half": "FP16",
+}
+
+
+def _key(name: str) -> str:
+    """The same for `GPT-2`, `gpt2` and `Gpt 2`."""
+    return re.sub(r"[\s_-]", "", name.lower())
+
+
+class Vocabulary:
+    """The names that a catalogue knows. A new name keeps the spelling in which it is first met."""
+
+    def __init__(self, catalog: Iterable[Checkpoint]) -> None:
+        self._architectures = {_key(name): name for name in (*ARCHITECTURES, NO_MODEL)}
+        bearers: defaultdict[str, Counter[tuple[str, str, str]]] = defaultdict(Counter)
+        lineages: defaultdict[str, Counter[tuple[str, str, str]]] = defaultdict(Counter)
+        for entry in catalog:
+            self._architectures.setdefault(_key(entry.architecture), entry.architecture)
+            bearers[_key(entry.family)][entry.family, entry.lineage, entry.domain] += 1
+            lineages[_key(entry.lineage)][entry.lineage, entry.lineage, entry.domain] += 1
+        self._models: dict[str, dict[str, str | None]] = {}
+        for key, counts in (lineages | bearers).items():
+            family, lineage, domain = counts.most_common(1)[0][0]
+            self._models[key] = {
+                "family": family,
+                "lineage": lineage,
+                "domain": None if domain == NO_DOMAIN else domain,
+            }
+        self._models |= {_key(domain): {"domain": domain} for domain in (*DOMAINS, NO_MODEL)}
+
+    def labels(self, cells: Mapping[str, str]) -> tuple[Labels, list[str]]:
+        """The labels in the cells that can be read, and what is wrong with the others."""
+        readers = {
+            "model": self._model,
+            "architecture": self._architecture,
+            "scale": _scale,
+            "precision": _precision,
+        }
+        found: dict[str, Any] = {}
+        problems = []
+        for column, reader in readers.items():
+            try:
+                found |= reader(cells[column]) if column in cells else {}
+            except ModelIdError as error:
+                problems.append(f"{column}: {error}")
+        kinds = {found.get("family") or found.get("domain"), found.get("architecture")} - {None}
+        if NO_MODEL in kinds:
+            if len(kinds) > 1 or "scale" in cells:
+                problems.append(f"a trace labelled {NO_MODEL!r} has a precision and nothing else")
+            found |= {"domain": NO_MODEL, "architecture": NO_MODEL}
+        kind = found.get("family") or found.get("domain") or found.get("architecture") or "unnamed"
+        size = format_params(found["params"]) if "params" in found else found.get("scale")
+        name = f"{kind}-{size}" if size else kind
+        # One model may run in several precisions, so they do not tell groups apart.
+        group = cells.get("group") or f"{name} {found.get('architecture', '')}"
+        return Labels(name=name, group=f"user: {group.strip().lower()}", device="user", **found), problems
+
+    def _model(self, text: str) -> Mapping[str, str | None]:
+        name = _checked_name(text)
+        return self._models.setdefault(_key(name), {"family": name, "lineage": name})
+
+    def _architecture(self, text: str) -> Mapping[str, str]:
+        return {"architecture": self._architectures.setdefault(_key(text), _checked_name(text))}
+
+
+def _checked_name(text: str) -> str:
+    if not SAFE_NAME.fullmatch(text):
+        raise ModelIdError(
+            f"{text[:_LONGEST_NAME]!r} must start with a letter or a digit, "
+            "and hold only ASCII letters, digits, spaces and ._+-"
+        )
+    if len(text) > _LONGEST_NAME:
+        raise ModelIdError(f"the name is longer than {_LONGEST_NAME} characters")
+    if _key(text) == _key(NO_DOMAIN):
+        raise ModelIdError(f"{text!r} is not a name; leave the cell blank")
+    return text
+
+
+def _scale(text: str) -> Mapping[str, str | int]:
+    if bucket := next((bucket for bucket in SCALES if _key(bucket) == text.lower().replace(" ", "")), None):
+        return {"scale": bucket}
+    # Thousands may be set off by spaces, apostrophes or, if there are several groups, points.
+    grouped = re.fullmatch(r"\d{1,3}(([ '\u2019]\d{3})+|(\.\d{3}){2,})", text)
+    try:
+        params = parse_params(re.sub(r"\D", "", text) if grouped else text)
+    except ModelIdError:
+        raise ModelIdError(
+            f"{text!r} is neither a parameter count, such as 350M or 1.3B, nor one of {', '.join(SCALES)}"
+        ) from None
+    if params < _FEWEST_PARAMS:
+        raise ModelIdError(f"{text!r} would be {params} parameters; add the unit, as in 7B, or write tiny")
+    return {"params": params}
+
+
+def _precision(text: str) -> Mapping[str, str]:
+    key = _key(text).removeprefix("torch.")
+    if (precision := _DTYPES.get(key, key.upper())) not in PRECISIONS:
+        raise ModelIdError(f"{text!r} is not one of {', '.join(PRECISIONS)}")
+    return {"precision": precision}
