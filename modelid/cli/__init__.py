@@ -8,10 +8,12 @@ import typer
 
 from modelid._version import __version__
 from modelid.cli import console
+from modelid.cli.evaluate import evaluate
 from modelid.cli.predict import predict
 from modelid.cli.research import research
 from modelid.cli.route import route
 from modelid.cli.search import search
+from modelid.cli.train import train
 from modelid.errors import ModelIdError
 
 app = typer.Typer(
@@ -22,6 +24,8 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(predict)
+app.command()(train)
+app.command()(evaluate)
 app.command()(route)
 app.command()(research)
 app.command()(search)
