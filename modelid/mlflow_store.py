@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+import textwrap
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -84,4 +85,7 @@ def _cause(error: BaseException) -> str:
         if isinstance(link, OSError) and isinstance(link.strerror, str) and not link.filename:
             return link.strerror
         link = link.__cause__ or link.__context__
-    return str(error).strip().partition("\n")[0][:400] or type(error).__name__
+    return (
+        textwrap.shorten(str(error).strip().partition("\n")[0], 600, placeholder=" ...")
+        or type(error).__name__
+    )

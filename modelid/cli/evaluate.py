@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 import typer
 
 from modelid.cli import console
+from modelid.errors import ModelIdError
 
 LabelsArgument = Annotated[
     Path,
@@ -40,13 +41,18 @@ def evaluate(
     traces = read_labels(labels, scorer.known_names(predictor), console.progress)
     evaluation = scorer.evaluate(predictor, traces.examples)
     warnings, errors = traces.messages(traces.warnings), traces.messages(traces.problems)
+    try:
+        fitted_on = scorer.count_fitted_on(predictor, traces.examples)
+    except ModelIdError as error:
+        fitted_on = None
+        warnings.append(f"cannot tell whether the bundle was fitted on these traces: {error}")
     for warning in warnings:
         console.warn(warning)
     if output_format == "json":
-        record = {"bundle": model, **evaluation.to_dict(), "warnings": warnings, "errors": errors}
-        console.emit(json.dumps(record, indent=2))
+        record = {"bundle": model, "fitted_on": fitted_on, **evaluation.to_dict()}
+        console.emit(json.dumps({**record, "warnings": warnings, "errors": errors}, indent=2))
     elif traces.examples:
-        console.emit("\n".join(evaluation_report(model or "The shipped bundle", evaluation)))
+        console.emit("\n".join(evaluation_report(model or "The shipped bundle", evaluation, fitted_on)))
     fail_with(errors)
 
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from modelid.fields import FIELDS
+from modelid.fields import FIELDS, UNKNOWN
 from modelid.identify.bundle import OWN_CAPTURES
-from modelid.learn.evaluate import Evaluation
+from modelid.learn.evaluate import Evaluation, Miss
 from modelid.learn.scoring import Figures, summarize
 from modelid.text import printable
 
@@ -19,10 +19,10 @@ Scores = Mapping[str, Figures]
 _WIDTH = 80
 
 
-def evaluation_report(bundle: str, evaluation: Evaluation) -> Iterator[str]:
+def evaluation_report(bundle: str, evaluation: Evaluation, fitted_on: int | None) -> Iterator[str]:
     yield printable(f"{bundle} on {_traces(evaluation.traces)}")
-    if evaluation.fitted_on:
-        yield _prose(f"The bundle was fitted on {evaluation.fitted_on} of them, which flatters it.")
+    if fitted_on:
+        yield _prose(f"The bundle was fitted on {fitted_on} of them, which flatters it.")
     yield ""
     yield from comparison({"": evaluation.figures})
     yield ""
@@ -36,11 +36,7 @@ def evaluation_report(bundle: str, evaluation: Evaluation) -> Iterator[str]:
             miss.path,
             miss.field,
             miss.label,
-            miss.answer
-            if miss.verdict == "wrong"
-            else f"unknown ({miss.guess}?)"
-            if miss.guess
-            else "unknown",
+            _shown_answer(miss),
             f"{miss.confidence:.0%}" if miss.guess else "",
         )
         for miss in evaluation.misses
@@ -77,7 +73,7 @@ def training_comparison(
 ) -> Iterator[str]:
     held_out = {name: summarize(outcomes) for name, outcomes in trained.fitted.held_out.items()}
     if "published" in held_out:
-        yield "\nThe shipped corpus, held out: published models, as each bundle's own fit scored them"
+        yield "\nPublished models of the shipped corpus, held out in each bundle's own fit"
         yield from comparison({"shipped": shipped_scores.get("published", {}), "new": held_out["published"]})
     else:
         yield "\n" + _prose("The new bundle knows only your classes, and may give one for any other model.")
@@ -104,6 +100,12 @@ def comparison(scores: Mapping[str, Scores], heading: str = "bundle") -> Iterato
             shares = (f"{f.accuracy:.1%}", f"{f.coverage:.1%}", f"{f.wrong:.1%}")
             rows.append(("" if position else field, name, str(f.inputs), *shares, f"{f.ece:.3f}"))
     return _aligned(rows, "<<>>>>>")
+
+
+def _shown_answer(miss: Miss) -> str:
+    if miss.answer != UNKNOWN:
+        return miss.answer if miss.verdict == "wrong" else f"{miss.answer} (no family)"
+    return f"unknown ({miss.guess}?)" if miss.guess else "unknown"
 
 
 def _aligned(rows: Sequence[Sequence[str]], sides: str) -> Iterator[str]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from modelid.fields import FIELDS, NO_DOMAIN, NO_MODEL
+from modelid.fields import FIELDS, NO_DOMAIN, NO_MODEL, SCALES
 from modelid.learn.corpus import Capture, Labels
 from modelid.learn.labels import Remark
 from modelid.learn.scoring import true_label
@@ -14,6 +14,7 @@ from modelid.learn.scoring import true_label
 FEWEST_TRACES = 3
 # Scale and precision have fixed values, which are ranked by rules that hold for them all.
 _OPEN_FIELDS = ("model", "architecture")
+_MODEL_FIELDS = (*_OPEN_FIELDS, "scale")
 
 
 def check_classes(rows: Mapping[int, Labels], base: Sequence[Capture]) -> tuple[list[Remark], list[Remark]]:
@@ -24,23 +25,26 @@ def check_classes(rows: Mapping[int, Labels], base: Sequence[Capture]) -> tuple[
             f"too few examples to calibrate the new {field} {name!r}: "
             f"it has {len(numbers)} and needs {FEWEST_TRACES}, better 5; add traces, or check the spelling",
         )
-        for (field, name), numbers in _new_classes(rows, base).items()
+        for (field, name), numbers in _new_classes(rows, base, _OPEN_FIELDS).items()
         if len(numbers) < FEWEST_TRACES
     ]
     if base:
         return problems, []
     values = {field: {true_label(field, labels) for labels in rows.values()} - {None} for field in FIELDS}
-    telling = [field for field in (*_OPEN_FIELDS, "scale") if values[field]] or ["precision"]
+    telling = [field for field in _MODEL_FIELDS if values[field]] or ["precision"]
     if all(len(values[field]) < 2 for field in telling):
         only = ", ".join(name for field in telling for name in values[field] if name)
         text = f"one class only ({only}), and nothing to tell it from; label another model, or drop --no-base"
         return [*problems, Remark(tuple(rows), text)], []
+    # A family is matched by its shapes, so one is enough, whereas a forest needs two classes.
+    has_family = any(labels.family for labels in rows.values())
+    needed = {"model": 1 if has_family else 2, "architecture": 2}
     return problems, [
         Remark(
             (), f"{field} has {'one class only' if values[field] else 'no labels'}, so it cannot be learnt"
         )
         for field in FIELDS
-        if len(values[field]) < (2 if field in _OPEN_FIELDS else 1)
+        if len(values[field]) < needed.get(field, 1)
     ]
 
 
@@ -52,7 +56,7 @@ def split_groups(own: Sequence[Capture], base: Sequence[Capture]) -> tuple[list[
     rows = {position: capture.labels for position, capture in enumerate(own)}
     lone = {
         name: positions
-        for name, positions in _new_classes(rows, base).items()
+        for name, positions in _new_classes(rows, base, _MODEL_FIELDS).items()
         if len({rows[position].group for position in positions}) == 1
     }
     by_trace = {position for positions in lone.values() for position in positions}
@@ -72,16 +76,19 @@ def split_groups(own: Sequence[Capture], base: Sequence[Capture]) -> tuple[list[
     return captures, [f"{field} {name}" for field, name in sorted(lone, key=lambda c: FIELDS.index(c[0]))]
 
 
-def _new_classes(rows: Mapping[int, Labels], base: Sequence[Capture]) -> dict[tuple[str, str], list[int]]:
+def _new_classes(
+    rows: Mapping[int, Labels], base: Sequence[Capture], fields: Sequence[str]
+) -> dict[tuple[str, str], list[int]]:
     """The rows of each (field, name) that the base corpus lacks."""
-    known = {
+    known: dict[str, set[str | None]] = {
         "model": {name for c in base for name in (c.labels.family, c.labels.lineage, c.labels.domain)},
         "architecture": {capture.labels.architecture for capture in base},
+        "scale": set(SCALES if base else ()),
     }
     classes = defaultdict(list)
     for number, labels in rows.items():
-        for field in _OPEN_FIELDS:
+        for field in fields:
             name = true_label(field, labels)
-            if name and name not in known[field] and (field, name) != ("architecture", NO_MODEL):
+            if name and name not in known[field] and (name != NO_MODEL or field == "model"):
                 classes[field, name].append(number)
     return classes

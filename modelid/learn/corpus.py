@@ -17,6 +17,8 @@ from modelid.optable import KernelUse, OpRow, OpTable
 
 CORPUS_FORMAT = 1
 CORPUS_GLOB = "*.jsonl.xz"
+# The `device` of a capture that comes from a LABELS.csv.
+USER_DEVICE = "user"
 
 
 class Labels(msgspec.Struct, frozen=True, omit_defaults=True, kw_only=True):

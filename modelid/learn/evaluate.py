@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
@@ -34,10 +33,7 @@ class Miss(NamedTuple):
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`fitted_on` counts the traces that have the very ops of one that the bundle was fitted on."""
-
     traces: int
-    fitted_on: int
     outcomes: list[Outcome]
     misses: list[Miss]
 
@@ -48,7 +44,6 @@ class Evaluation:
     def to_dict(self) -> dict[str, Any]:
         return {
             "traces": self.traces,
-            "fitted_on": self.fitted_on,
             "fields": msgspec.to_builtins(self.figures),
             "misses": [miss._asdict() for miss in self.misses],
             "confusion": confusion_records(self.outcomes),
@@ -77,10 +72,12 @@ def evaluate(predictor: Predictor, examples: Sequence[Example]) -> Evaluation:
                 if outcome.verdict != "right":
                     shown = (answer.value, answer.guess, answer.confidence, answer.reason)
                     misses.append(Miss(row, path, field, outcome.truth, outcome.verdict, *shown))
-    return Evaluation(len(examples), _fitted_on(predictor.bundle_path, examples), outcomes, misses)
+    return Evaluation(len(examples), outcomes, misses)
 
 
-def _fitted_on(bundle: Path, examples: Sequence[Example]) -> int:
-    kept = read_captures(bundle / OWN_CAPTURES) if (bundle / OWN_CAPTURES).is_file() else []
+def count_fitted_on(predictor: Predictor, examples: Sequence[Example]) -> int:
+    """How many of the traces have the very ops of one of the user's that the bundle was fitted on."""
+    path = predictor.bundle_path / OWN_CAPTURES
+    kept = read_captures(path) if path.is_file() else []
     tables = {frozenset(capture.table.rows) for capture in kept}
     return sum(frozenset(example.capture.table.rows) in tables for example in examples)

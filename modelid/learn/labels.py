@@ -84,7 +84,8 @@ def _add_row(traces: LabelledTraces, row: Row, vocabulary: Vocabulary, first_row
     labels, problems = vocabulary.labels(row.cells)
     traces.labels[row.number] = labels
     if row.surplus:
-        problems.insert(0, "it has more cells than the header; put quotes around a cell that holds a comma")
+        # The cells have shifted, so whatever else seems wrong with them would mislead.
+        problems = ["it has more cells than the header; put quotes around a cell that holds a comma"]
     try:
         source = _locate(traces.path.parent, row.cells.get("path", ""))
         if (first := first_rows.setdefault(os.path.realpath(source), row.number)) != row.number:

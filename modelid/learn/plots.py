@@ -45,7 +45,7 @@ def reliability_diagram(outcomes: Sequence[Outcome]) -> bytes:
         axes.plot([confidence for confidence, *_ in bins], [right for _, right, _ in bins], marker="o")
         for confidence, right, count in bins:
             axes.annotate(count, (confidence, right), (4, -9), textcoords="offset points", fontsize=6)
-        axes.set(xlim=(0, 1.08), ylim=(-0.06, 1.04), xlabel="confidence")
+        axes.set(xlim=(0, 1.15), ylim=(-0.06, 1.04), xlabel="confidence")
     figure.supylabel("share right", fontsize=10)
     figure.suptitle("Reliability on held-out samples, with the guesses in each bin", fontsize=11)
     return _png(figure)
@@ -57,7 +57,8 @@ def risk_coverage(held_out: Mapping[str, Sequence[Outcome]]) -> bytes:
     for field, axes in panels.items():
         for name, outcomes in held_out.items():
             labelled = [outcome for outcome in outcomes if outcome.field == field]
-            guesses = sorted((o for o in labelled if o.choice.guess), key=lambda o: -o.choice.confidence)
+            guesses = [outcome for outcome in labelled if outcome.choice.guess and outcome.checkable]
+            guesses.sort(key=lambda outcome: -outcome.choice.confidence)
             given = np.arange(1, len(guesses) + 1)
             coverage, risk = (
                 given / max(len(labelled), 1),

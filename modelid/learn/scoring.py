@@ -6,24 +6,30 @@ from typing import NamedTuple
 
 import msgspec
 
-from modelid.fields import FIELDS, NO_DOMAIN, NO_MODEL, SCALES, UNKNOWN, scale_index, scale_span
+from modelid.fields import DOMAINS, FIELDS, NO_DOMAIN, NO_MODEL, SCALES, UNKNOWN, scale_index, scale_span
 from modelid.identify.decision import Choice
-from modelid.learn.corpus import Labels
+from modelid.learn.corpus import USER_DEVICE, Labels
 
 _BINS = 10
 
 
 class Outcome(NamedTuple):
-    """One field of one labelled input. `correct` is about the guess, whether or not it was given."""
+    """One field of one labelled input.
+
+    Attributes:
+        correct: Whether the guess is right, given or not.
+        checkable: False for a domain guessed for a user's new family, whose domain no label tells.
+    """
 
     field: str
     truth: str
     choice: Choice
     correct: bool
+    checkable: bool = True
 
     @property
     def verdict(self) -> str:
-        if self.choice.answered:
+        if self.choice.answered and self.checkable:
             return "right" if self.correct else "wrong"
         return "right" if self.truth in (NO_MODEL, NO_DOMAIN) else "abstained"
 
@@ -67,6 +73,8 @@ def judge(field: str, choice: Choice, labels: Labels, also_right: Iterable[str] 
     guess = choice.guess
     if field == "model":
         correct = guess is not None and guess in {labels.family, labels.lineage, labels.domain, *also_right}
+        if labels.device == USER_DEVICE and labels.domain is None and guess in DOMAINS:
+            return Outcome(field, truth, choice, correct, checkable=False)
     elif field == "scale":
         correct = guess is not None and truth in SCALES and SCALES.index(truth) in scale_span(guess)
     else:
@@ -78,7 +86,7 @@ def reliability(outcomes: Iterable[Outcome]) -> list[tuple[float, float, int]]:
     """Per bin of confidence that has guesses: their mean confidence, the share right, their number."""
     bins = defaultdict(list)
     for outcome in outcomes:
-        if outcome.choice.guess:
+        if outcome.choice.guess and outcome.checkable:
             bins[min(int(outcome.choice.confidence * _BINS), _BINS - 1)].append(outcome)
     return [
         (

@@ -18,7 +18,7 @@ from modelid.fields import (
     format_params,
     parse_params,
 )
-from modelid.learn.corpus import Labels
+from modelid.learn.corpus import USER_DEVICE, Labels
 
 _LONGEST_NAME = 60
 # A smaller count is a number that has lost its unit, as in 7 for 7B.
@@ -84,14 +84,17 @@ class Vocabulary:
         name = f"{kind}-{size}" if size else kind
         # One model may run in several precisions, so they do not tell groups apart.
         group = cells.get("group") or f"{name} {found.get('architecture', '')}"
-        return Labels(name=name, group=f"user: {group.strip().lower()}", device="user", **found), problems
+        return Labels(
+            name=name, group=f"user: {group.strip().lower()}", device=USER_DEVICE, **found
+        ), problems
 
     def _model(self, text: str) -> Mapping[str, str | None]:
         name = _checked_name(text)
         return self._models.setdefault(_key(name), {"family": name, "lineage": name})
 
     def _architecture(self, text: str) -> Mapping[str, str]:
-        return {"architecture": self._architectures.setdefault(_key(text), _checked_name(text))}
+        name = _checked_name(text)
+        return {"architecture": self._architectures.setdefault(_key(name), name)}
 
 
 def _checked_name(text: str) -> str:
@@ -104,7 +107,7 @@ def _checked_name(text: str) -> str:
         raise ModelIdError(f"the name is longer than {_LONGEST_NAME} characters")
     if _key(text) == _key(NO_DOMAIN):
         raise ModelIdError(f"{text!r} is not a name; leave the cell blank")
-    return text
+    return text.rstrip(". ")
 
 
 def _scale(text: str) -> Mapping[str, str | int]:
