@@ -1,0 +1,157 @@
+"""Each guard of the bundle's loader. Most edits keep the checksums valid, so that no other fires first."""
+
+import io
+import json
+import re
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from modelid import ModelIdError, Predictor
+from modelid.identify import bundle
+from tests.learn.examples import NEW_LABELS, OTTER
+
+
+def edit_manifest(folder, **changes):
+    path = folder / "manifest.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def replace_file(folder, name, content):
+    (folder / name).write_bytes(content)
+    checksums = json.loads((folder / "manifest.json").read_text())["checksums"]
+    edit_manifest(folder, checksums=checksums | {name: zlib.crc32(content)})
+
+
+def edit_array(folder, name, change):
+    with np.load(folder / "arrays.npz") as archive:
+        arrays = dict(archive)
+    if (changed := change(arrays.pop(name))) is not None:
+        arrays[name] = changed
+    packed = io.BytesIO()
+    np.savez(packed, **arrays)
+    replace_file(folder, "arrays.npz", packed.getvalue())
+
+
+def refusal(folder):
+    """The cause, after the folder's name."""
+    with pytest.raises(ModelIdError, match=f"^{re.escape(str(folder))}: ") as raised:
+        Predictor(folder)
+    return str(raised.value).removeprefix(f"{folder}: ")
+
+
+def test_the_edits_themselves_do_no_harm(bundle_copy):
+    edit_array(bundle_copy, "index.code", lambda array: array)
+    assert Predictor(bundle_copy).predict(OTTER).model_info["model"] == "Otter"
+
+
+def test_what_is_no_bundle_is_refused(tmp_path):
+    assert refusal(tmp_path / "gone") == "not a modelid bundle: there is no such folder"
+    assert refusal(tmp_path) == "not a modelid bundle: it has no manifest.json"
+    with pytest.raises(ModelIdError, match="name is empty"):
+        Predictor("")
+
+
+@pytest.mark.parametrize("version", ["format", "featurizer"])
+def test_a_newer_bundle_is_refused_whatever_else_it_holds(bundle_copy, version):
+    (bundle_copy / "manifest.json").write_text(json.dumps({"format": 1, version: 99, "classes": "changed"}))
+    assert re.match(f"made by a newer modelid .*{version} 99.*upgrade modelid", refusal(bundle_copy))
+
+
+@pytest.mark.parametrize("name", ["manifest.json", "layouts.json", "catalog.jsonl", "arrays.npz"])
+@pytest.mark.parametrize("damage", ["missing", "empty", "cut short"])
+def test_a_damaged_file_is_named(bundle_copy, name, damage):
+    path = bundle_copy / name
+    path.write_bytes(path.read_bytes()[:200] if damage == "cut short" else b"")
+    if damage == "missing":
+        path.unlink()
+    assert name in refusal(bundle_copy)
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"features": ["one"]}, "lists other features"),
+        ({"thresholds": {"scale": 1.5}}, "a threshold outside 0 to 1"),
+        ({"thresholds": {"colour": 0.5}}, "'colour' is missing"),
+        ({"thresholds": "high"}, "manifest.json: Expected"),
+        ({"classes": {"domain": []}}, "no classes for a field"),
+        ({"classes": {"colour": ["red"]}}, "classes for an unknown one"),
+        ({"classes": {"architecture": ["CNN"]}}, "wrong size or type"),
+        ({"classes": {"architecture": ["CNN", "RNN", "$(date)"]}}, "holds more than letters"),
+        ({"checksums": {}}, "does not match its checksum"),
+    ],
+)
+def test_a_manifest_that_does_not_fit_is_refused(bundle_copy, changes, cause):
+    edit_manifest(bundle_copy, **changes)
+    assert re.match(f"damaged bundle: .*{cause}", refusal(bundle_copy))
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "cause"),
+    [
+        ("catalog.jsonl", lambda text: text.replace(b'"Otter"', b'"Otter`date`"'), "holds more than letters"),
+        ("catalog.jsonl", lambda text: text.splitlines()[0], "points outside the catalogue"),
+        ("catalog.jsonl", lambda text: b"{}", "missing required field"),
+        ("layouts.json", lambda text: b"[]", "Expected `object`"),
+        (
+            "layouts.json",
+            lambda text: text.replace(b'"op_words":[', b'"op_words":[["x","("],'),
+            "unterminated",
+        ),
+        ("arrays.npz", lambda data: data[:-100], "zip file"),
+        ("arrays.npz", lambda data: b"", "damaged"),
+        ("arrays.npz", lambda data: b"\x80\x04N.", "pickle"),
+        ("arrays.npz", lambda data: data[data.index(b"\x93NUMPY") :], "damaged"),
+    ],
+)
+def test_a_malformed_file_with_a_valid_checksum_is_refused(bundle_copy, name, change, cause):
+    replace_file(bundle_copy, name, change((bundle_copy / name).read_bytes()))
+    assert cause in refusal(bundle_copy)
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "cause"),
+    [
+        ("forest.size.children", np.zeros_like, "trees are malformed"),
+        ("forest.size.children", lambda array: array + 10**6, "trees are malformed"),
+        ("forest.domain.roots", lambda array: array - 1 - array.max(), "trees are malformed"),
+        ("forest.domain.roots", lambda array: array[:0], "trees are malformed"),
+        ("ranker.scale.feature", lambda array: array + 1000, "trees are malformed"),
+        ("ranker.scale.values", lambda array: array * np.nan, "trees are malformed"),
+        ("ranker.scale.threshold", lambda array: array[1:], "wrong size or type"),
+        ("ranker.scale.children", lambda array: array.astype(float), "wrong size or type"),
+        ("ranker.scale.values", lambda array: np.float32(1), "damaged"),
+        ("ranker.family.roots", lambda array: None, "'roots' is missing"),
+        ("index.recall", lambda array: array[1:], "shape index has arrays of the wrong size"),
+        ("index.view", lambda array: array + 10**6, "points outside the catalogue"),
+    ],
+)
+def test_malformed_arrays_are_refused(bundle_copy, name, change, cause):
+    edit_array(bundle_copy, name, change)
+    assert cause in refusal(bundle_copy)
+
+
+def test_a_pickled_array_is_refused_and_never_run(bundle_copy):
+    class LeavesMark:
+        def __reduce__(self):
+            return Path.touch, (Path("mark"),)
+
+    edit_array(bundle_copy, "index.code", lambda array: np.array([LeavesMark()], object))
+    assert "allow_pickle" in refusal(bundle_copy)
+    assert not Path("mark").exists()
+
+
+def test_arrays_that_unpack_too_large_are_refused(bundle_copy, monkeypatch):
+    monkeypatch.setattr(bundle, "_MOST_ARRAY_BYTES", 1000)
+    assert "unpacks to more than" in refusal(bundle_copy)
+
+
+@pytest.mark.parametrize(("command", "source"), [("predict", OTTER), ("evaluate", NEW_LABELS)])
+def test_commands_refuse_in_one_line(bundle_copy, run, command, source):
+    (bundle_copy / "arrays.npz").write_bytes(b"x")
+    result = run(command, source, "--model", "copy")
+    assert (result.status, result.out) == (1, "")
+    assert result.err == "error: copy: damaged bundle: arrays.npz does not match its checksum\n"

@@ -1,0 +1,105 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from modelid.identify.decision import Choice
+from modelid.learn.corpus import Labels
+from modelid.learn.scoring import Figures, Outcome, judge, summarize
+from tests.learn.examples import LABELS, NEW_LABELS
+
+
+def test_the_figures_are_as_documented():
+    guesses = [(0.9, True, True), (0.9, True, True), (0.9, True, False), (0.3, False, True)]
+    outcomes = [Outcome("model", "A", Choice("x", p, given), right) for p, given, right in guesses]
+    ece = (3 * abs(0.9 - 2 / 3) + abs(0.3 - 1)) / 4
+    assert summarize(outcomes) == {"model": Figures(4, 0.5, 0.75, 0.25, round(ece, 4))}
+
+
+@pytest.mark.parametrize(
+    ("field", "guess", "labels", "verdict"),
+    [
+        ("model", "Qwen", {"family": "Qwen3", "lineage": "Qwen"}, "right"),
+        ("model", "LLM", {"family": "Qwen3", "domain": "LLM"}, "right"),
+        ("model", "LLM", {"family": "Kestrel", "device": "user"}, "abstained"),
+        ("model", "Llama", {"family": "Kestrel", "device": "user"}, "wrong"),
+        ("model", "Vision", {"family": "Qwen3", "domain": "LLM", "device": "user"}, "wrong"),
+        ("model", None, {"family": "Kestrel"}, "abstained"),
+        ("model", None, {"domain": "no model"}, "right"),
+        ("scale", "base–7B", {"params": 10**9}, "right"),
+        ("scale", "base–7B", {"scale": "13B"}, "wrong"),
+        ("precision", "FP32", {}, None),
+    ],
+)
+def test_verdicts(field, guess, labels, verdict):
+    outcome = judge(field, Choice(guess, 0.9, bool(guess)), Labels(name="n", group="g", **labels))
+    assert (outcome and outcome.verdict) == verdict
+
+
+@pytest.fixture
+def with_a_miss(labels):
+    return labels("traces/otter-3.json.gz,otter,CNN,,FP32", "traces/kestrel-3.json.gz,Kestrel,RNN,,")
+
+
+def test_json_has_the_figures_and_the_misses(small, with_a_miss, run):
+    result = run("evaluate", with_a_miss, "--model", small.folder, "--format", "json")
+    record = json.loads(result.out)
+    assert (result.status, result.err, record["traces"], record["fitted_on"]) == (0, "", 2, 0)
+    figures = {field: (f["inputs"], f["accuracy"], f["wrong"]) for field, f in record["fields"].items()}
+    assert figures == {"model": (2, 1, 0), "architecture": (2, 0.5, 0.5), "precision": (1, 1, 0)}
+    [miss] = record["misses"]
+    assert (miss["row"], miss["label"], miss["answer"], miss["verdict"]) == (3, "RNN", "Transformer", "wrong")
+    assert {"label": "RNN", "answer": "Transformer", "count": 1} in record["confusion"]["architecture"]
+    assert sum(step["guesses"] for step in record["reliability"]["model"]) == 2
+
+
+def test_the_table_lists_the_misses(small, with_a_miss, run):
+    rows = [
+        line.split()[:5] for line in run("evaluate", with_a_miss, "--model", small.folder).out.splitlines()
+    ]
+    assert ["architecture", "2", "50.0%", "100.0%", "50.0%"] in rows
+    assert rows[-1] == ["3", "traces/kestrel-3.json.gz", "architecture", "RNN", "Transformer"]
+
+
+def test_scoring_the_training_traces_is_called_out(small, run):
+    assert "was fitted on 15 of them" in run("evaluate", LABELS, "--model", small.folder).out
+
+
+def test_damaged_captures_do_not_stop_the_scoring(bundle_copy, run):
+    (bundle_copy / "captures.jsonl.xz").write_bytes(b"x")
+    result = run("evaluate", NEW_LABELS, "--model", bundle_copy)
+    assert (result.status, "No misses." in result.out) == (0, True)
+    assert "captures.jsonl.xz: cannot read" in result.err
+
+
+def test_bad_rows_are_reported_and_the_rest_scored(small, labels, run):
+    path = labels("traces/otter-3.json.gz,Otter", "gone\x1b[2J.json,Otter")
+    result = run("evaluate", path, "--model", small.folder)
+    assert result.status == 1
+    assert " on 1 trace\n" in result.out
+    assert "row 3: gone\\x1b[2J.json: cannot read" in result.err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "status", "expected"),
+    [
+        (["evaluate", NEW_LABELS, "--model", "copy"], 0, "No misses."),
+        (
+            ["evaluate", NEW_LABELS, "--model", "models:/a/1"],
+            1,
+            "models:/a/1: mlflow is missing; install the",
+        ),
+        (["train", LABELS, "-o", "bundle"], 1, 'pip install ".[train]"'),
+    ],
+)
+def test_without_the_train_extra(bundle_copy, arguments, status, expected):
+    script = (
+        "import sys; sys.modules.update(dict.fromkeys(['sklearn', 'mlflow', 'matplotlib', 'pandas']));"
+        "from modelid.cli import main; main()"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script, *arguments], capture_output=True, text=True, check=False
+    )
+    assert done.returncode == status
+    assert expected in done.stdout + done.stderr

@@ -1,0 +1,71 @@
+"""`models/` is what `python -m training.fit` makes of `datasets/`. If a check fails, run that."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from modelid.catalog.store import write_catalog
+from modelid.files import shipped
+from modelid.identify.bundle import BUNDLE_FORMAT, load_bundle
+from modelid.identify.features import FEATURIZER_VERSION, feature_names
+from modelid.identify.shape_index import ShapeIndex
+from modelid.learn.corpus import Base, corpus_hash, write_captures
+from modelid.learn.fit import Settings
+from modelid.ops.layouts import current_layouts
+from training.fit import app
+
+
+@pytest.fixture(scope="module")
+def bundle():
+    return load_bundle(shipped("models"))
+
+
+@pytest.fixture(scope="module")
+def base():
+    return Base.read(shipped("datasets"))
+
+
+def test_it_was_fitted_on_the_datasets_alone_with_the_default_settings(bundle, base):
+    assert bundle.manifest.corpus_hash == corpus_hash(base.captures)
+    assert bundle.manifest.own_entries == 0
+    assert bundle.manifest.settings.items() >= asdict(Settings()).items()
+
+
+def test_it_has_the_datasets_catalogue(bundle, base):
+    assert list(bundle.matcher.catalog) == [msgspec.structs.replace(c, weights=()) for c in base.catalog]
+    for name, array in ShapeIndex.build(base.catalog).arrays().items():
+        stored = bundle.matcher.index.arrays()[name]
+        assert stored.shape == array.shape, name
+        assert np.allclose(stored, array) if array.dtype.kind == "f" else (stored == array).all(), name
+
+
+def test_it_has_todays_featurizer_and_layouts(bundle):
+    manifest = bundle.manifest
+    assert (manifest.format, manifest.featurizer) == (BUNDLE_FORMAT, FEATURIZER_VERSION)
+    assert manifest.features == feature_names()
+    assert bundle.layouts.table == current_layouts().table
+
+
+def test_the_command_fits_logs_draws_and_keeps_the_model_card(base, small):
+    captures = base.captures[::50]
+    names = {capture.labels.name for capture in captures}
+    for folder in ("datasets", "models"):
+        Path(folder).mkdir()
+    write_captures(Path("datasets/slice.jsonl.xz"), captures)
+    write_catalog(Path("datasets/catalog.jsonl"), [entry for entry in base.catalog if entry.name in names])
+    Path("models/README.md").write_text("The card")
+
+    options = ["--datasets=datasets", "--output=models", "--variants=1", f"--tracking-uri={small.store}"]
+    result = CliRunner().invoke(app, options, catch_exceptions=False)
+
+    assert result.exit_code == 0, result.output
+    assert "runs:/" in result.stdout
+    assert json.loads(Path("models/manifest.json").read_text())["corpus_hash"] == corpus_hash(captures)
+    assert Path("models/README.md").read_text() == "The card"
+    assert {path.name for path in Path("models").glob("*.png")} == {"reliability.png", "risk-coverage.png"}
+    assert not Path("models/captures.jsonl.xz").exists()
