@@ -37,8 +37,12 @@ def _active_params(checkpoint: Checkpoint) -> int | None:
 
 
 def without_duplicates(checkpoints: Iterable[Checkpoint]) -> list[Checkpoint]:
-    """Of the entries of one family that no trace can tell apart, keep the one with the shortest name."""
+    """Of the entries of one family that no trace can tell apart, keep the one with the shortest name.
+
+    Language models with a Hugging Face id all stay, since people look them up by it.
+    """
     kept: dict[object, Checkpoint] = {}
     for checkpoint in sorted(checkpoints, key=lambda c: (len(c.name), c.name)):
-        kept.setdefault((checkpoint.family, checkpoint.params, checkpoint.weights), checkpoint)
+        repo = checkpoint.repo if checkpoint.domain == "LLM" else None
+        kept.setdefault((checkpoint.family, checkpoint.params, checkpoint.weights, repo), checkpoint)
     return sorted(kept.values(), key=lambda c: (c.domain, c.lineage, c.family, c.params, c.name))

@@ -101,7 +101,7 @@ def load_bundle(folder: Path) -> Bundle:
     try:
         return _load(folder)
     except (OSError, ValueError, KeyError, TypeError, EOFError, re.error, zipfile.BadZipFile) as error:
-        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        cause = f"{error} is missing" if isinstance(error, KeyError) else str(error)
         raise ModelIdError(f"{folder}: damaged bundle: {cause}") from error
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from math import log2, log10
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from modelid.catalog import Checkpoint
 from modelid.fields import NO_DOMAIN, NO_MODEL, PRECISION_BITS, SCALE_UPPER_EDGES, SCALES, scale_index
@@ -39,7 +39,7 @@ RANKER_COLUMNS = {
     },
     "precision": {
         "work": 1, "work_of_its_width": 1, "activations": 0, "kernels": 1, "elements": 1, "opaque": 1,
-        "quantizer": 0, "published_in": 0, "bits": 0, "is_integer": 0, "has_work": 0, "has_kernels": 0,
+        "quantizer": 0, "published_in": 0, "bits": 0, "is_integer": 0, "multiplies": 0, "has_work": 0, "has_kernels": 0,
         "narrow_kernels": 0, "narrow_work": 0, "hides_format": 0, "hidden_experts": 0, "replayed": 0,
     },
     "family": {
@@ -87,6 +87,9 @@ def gather_clues(ops: CanonicalOps, sizes: Sizes, match: Match) -> Clues:
     scale_votes = np.zeros(len(SCALES), np.float32)
     for fit in sized:
         scale_votes[scale_index(fit.checkpoint.params)] += fit.share
+    if match.named and not sized:
+        for params in match.named[0].params:
+            scale_votes[scale_index(params)] += 1 / len(match.named[0].params)
     log_estimate = log10(sizes.params) if sizes.params else 0.0
     log_top_fit = log10(sized[0].checkpoint.params) if sized else 0.0
     disagreement = log_top_fit - log_estimate if log_top_fit and log_estimate else _ABSENT
@@ -126,6 +129,8 @@ def _proposals(match: Match) -> tuple[Proposal, ...]:
         examples = {best.family: best, best.lineage: best}
     for named in match.named[:2] + [f for f in match.named if f.example.domain == "Diffusion"][:1]:
         examples.setdefault(named.name, named.example)
+    # A user's entry that is labelled with a domain alone has no family to propose.
+    examples.pop("", None)
     return tuple(Proposal(name, c.domain, _family_columns(name, match)) for name, c in examples.items())
 
 
@@ -153,6 +158,7 @@ def _precision_rows(ops: CanonicalOps, sizes: Sizes, fits: Sequence[Fit]) -> Row
     of_width = {8: work.get(SOME_8_BIT, 0), 4: work.get(SOME_4_BIT, 0)}
     narrow = [name for name, bits in PRECISION_BITS.items() if bits <= 8]
     context = (
+        any(map(ops.has, ("matmul", "conv", "moe", "attention", "recurrent"))) or ops.replayed,
         bool(work),
         bool(kernels),
         sum(kernels.get(name, 0) for name in narrow),
@@ -208,7 +214,7 @@ def scale_rows(clues: Clues, correction: float, spread: float) -> Rows:
         return np.minimum(log_params - _LOWER, _UPPER - log_params), np.sign(_LOWER - log_params) > 0
 
     inside, above = placed(clues.log_estimate + correction)
-    columns = (
+    columns: tuple[ArrayLike, ...] = (
         *placed(clues.log_estimate),
         *(inside, inside / (spread + 0.03), above),
         clues.scale_votes,

@@ -197,7 +197,11 @@ def _layer_geometry(ops: CanonicalOps, sizes: Sizes) -> Features:
     per_sample = [weight for weight in linears if weight.tokens * 32 <= most_tokens]
     hidden = sizes.hidden or 0
     calls = {weight.shape: weight.calls for weight in linears}
-    gathered = [shape_at(row, 0) for row in ops.rows.get("scatter", ())]
+    # A graph network gathers and scatters the very rows that its layers transform.
+    nodes = {weight.tokens for weight in linears}
+    scattered, gathered = (
+        [shape_at(row, 0) for row in ops.rows.get(kind, ())] for kind in ("scatter", "gather")
+    )
     return {
         "input.narrowest": _log(inputs[0] if inputs else 0),
         "input.widest": _log(inputs[-1] if inputs else 0),
@@ -222,6 +226,7 @@ def _layer_geometry(ops: CanonicalOps, sizes: Sizes) -> Features:
         "token_counts": _log(len({weight.tokens for weight in linears})),
         "token_mixing": any(_is_square(w.shape[1]) and w.shape[1] % 16 and w.tokens > 64 for w in linears),
         "odd_tokens": most_tokens > 256 and most_tokens % 8 != 0,
-        "scatters_rows": any(len(shape) in (2, 3) for shape in gathered) and not ops.training,
+        "scatters_rows": any(len(shape) in (2, 3) and shape[0] in nodes for shape in scattered),
+        "gathers_rows": any(len(shape) in (2, 3) and shape[0] in nodes for shape in gathered),
         "kinds": sum(ops.has(kind) for kind in _KINDS),
     }

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from modelid.catalog.serving import head_dim
 from modelid.fields import PRECISIONS, SCALES, scale_index, scale_span
@@ -135,7 +136,7 @@ def _completed(result: Geometry, fits: list[Fit]) -> Geometry:
     exact = [fit.checkpoint for fit in fits if fit.explained > 0.9 and fit.recall > 0.9]
     if not exact:
         return result
-    known = {}
+    known: dict[str, Any] = {}
     for name in ("hidden", "ffn", "heads", "kv_heads", "head_dim", "vocab", "experts", "top_k"):
         values = {head_dim(c) if name == "head_dim" else getattr(c, name) for c in exact}
         if name == "ffn":

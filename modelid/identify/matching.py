@@ -20,6 +20,8 @@ VAE = "VAE"
 _MOST_FITS = 40
 # A fit that scores this much lower is e times less likely.
 _TEMPERATURE = 0.012
+# A pooler beside the 48 square layers of 12 blocks is no difference in depth.
+_COUNT_SLACK = 0.011
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -48,12 +50,13 @@ class Fit(NamedTuple):
 
 
 class NamedFamily(NamedTuple):
-    """A family that module names point to, with one of its checkpoints."""
+    """A family that module names point to, with one of its checkpoints and the sizes of all."""
 
     name: str
     example: Checkpoint
     marker: str
     sighting: Sighting
+    params: tuple[int, ...]
 
 
 @dataclass
@@ -67,6 +70,14 @@ class Match:
 
 def plain_name(name: str) -> str:
     return re.sub(r"[^a-z0-9]", "", name.lower())
+
+
+def _public_priors(catalog: Sequence[Checkpoint]) -> Floats:
+    """Of two look-alikes, the one from the larger lineage is more often run; a default config hardly ever."""
+    sizes = Counter(checkpoint.lineage for checkpoint in catalog)
+    doublings = np.log2([min(sizes[checkpoint.lineage], 16) / 16 for checkpoint in catalog])
+    is_default = np.array([checkpoint.name.endswith("-default") for checkpoint in catalog], bool)
+    return np.asarray(1 + 0.003 * doublings - 0.012 * is_default)
 
 
 class _Overlap(NamedTuple):
@@ -91,7 +102,8 @@ class Matcher:
         self._is_vae = np.array([c.family == VAE for c in catalog], bool)
         self._is_denoiser = np.array([c.domain == "Diffusion" for c in catalog], bool) & ~self._is_vae
         self._is_text = np.array([c.domain in ("Text encoder", "LLM") for c in catalog], bool)
-        self._prior = np.where(np.arange(len(catalog)) < len(catalog) - own_entries, 1.0, 1.06)
+        self._is_own = np.arange(len(catalog)) >= len(catalog) - own_entries
+        self._prior = np.where(self._is_own, 1.06, _public_priors(catalog))
 
     def match(self, ops: CanonicalOps, sizes: Sizes, allowed: Mask | None = None) -> Match:
         """`allowed` hides checkpoints, so that fitting can rehearse models that the catalogue lacks."""
@@ -120,10 +132,11 @@ class Matcher:
         if ops.counted:
             calls = np.array([k.uses for k in keys.values()], float)[key]
             comparable = (calls > 0) & (index.log_uses[posting] >= 0)
-            ratio = (np.log(np.maximum(calls, 1)) - index.log_uses[posting]) * comparable
-            compared = np.maximum(per_view(comparable), 1)
-            variance = per_view(ratio**2) / compared - (per_view(ratio) / compared) ** 2
-            count_error = np.sqrt(np.maximum(variance, 0)).round(4)
+            ratio = np.log(np.maximum(calls, 1)) - index.log_uses[posting]
+            weight = overlap.importance[key] * comparable
+            compared = np.maximum(per_view(weight), 1e-9)
+            variance = per_view(weight * ratio**2) / compared - (per_view(weight * ratio) / compared) ** 2
+            count_error = np.maximum(np.sqrt(np.maximum(variance, 0)) - _COUNT_SLACK, 0)
         companions = self._explain_pipeline(overlap, recall, explained)
 
         is_named, factor = self._entry_factors(ops, sizes, match.named)
@@ -161,7 +174,10 @@ class Matcher:
             name = families.most_common(1)[0][0]
             kin = [c for c in namesakes or bearers if name in (c.family, c.lineage)]
             domain = Counter(c.domain for c in kin).most_common(1)[0][0]
-            named.append(NamedFamily(name, next(c for c in kin if c.domain == domain), marker, sighting))
+            example = next(c for c in kin if c.domain == domain)
+            named.append(
+                NamedFamily(name, example, marker, sighting, tuple(c.params for c in bearers if c.params))
+            )
         return named
 
     def _entry_factors(
@@ -170,6 +186,7 @@ class Matcher:
         """What besides weight shapes speaks for or against each checkpoint."""
         factor = self._prior.copy()
         factor[self._is_moe != bool(sizes.experts or ops.has("moe"))] *= 0.8
+        factor[self._is_text & (sizes.stem is not None and sizes.stem.input[1] == 3)] *= 0.85
         if seen := {call.head_dim for call in ops.attention}:
             factor[(self._head_dim > 0) & ~np.isin(self._head_dim, list(seen))] *= 0.93
         is_named = np.zeros(len(factor), bool)
@@ -180,7 +197,7 @@ class Matcher:
         if named and named[0].sighting.votes >= 2:
             # A pipeline's names are mostly those of its text encoders.
             exempt = self._is_denoiser & ~(is_named & self._is_denoiser).any()
-            factor[~is_named & ~exempt & (self._prior == 1)] *= 0.7
+            factor[~is_named & ~exempt & ~self._is_own] *= 0.7
         return is_named, factor
 
     def _explain_pipeline(self, overlap: _Overlap, recall: Floats, explained: Floats) -> list[Checkpoint]:

@@ -15,7 +15,7 @@ from modelid.catalog import Checkpoint, Weight
 from modelid.catalog.serving import possible_ranks, served_weights, split_experts
 
 _MATRIX, _KERNEL, _VOCABULARY = range(3)
-_TEXT_DOMAINS = ("LLM", "Text encoder", "Multimodal")
+_IMAGENET_CLASSES = (1000, 1001, 11821, 21841, 21843)
 
 
 class Key(NamedTuple):
@@ -48,6 +48,9 @@ def shape_keys(weights: Iterable[Weight], vocab: int | None) -> dict[int, Key]:
             keys[code] = Key(0.4 * importance, min(weight.uses, known.uses or weight.uses), False)
             rough = _code(_VOCABULARY, prod(shape) // vocab, round(20 * log(vocab)))
             keys[rough] = Key(0.4 * importance, keys[code].uses, False)
+        elif weight.kind == "linear" and weight.shape[0] in _IMAGENET_CLASSES:
+            # Fine-tuning replaces this layer.
+            keys[code] = Key(0.3 * importance, known.uses + weight.uses, False)
         elif weight.kind in ("embedding", "experts"):
             keys.setdefault(code, Key(importance * (0.3 if weight.kind == "embedding" else 1), 0, False))
         else:
@@ -58,18 +61,24 @@ def shape_keys(weights: Iterable[Weight], vocab: int | None) -> dict[int, Key]:
 def _views(checkpoint: Checkpoint) -> Iterator[tuple[int, float, dict[int, Key]]]:
     """Each distinct view with its ranks and its prior."""
     hidden, seen = checkpoint.hidden, []
-    is_text = checkpoint.domain in _TEXT_DOMAINS
     for ranks in possible_ranks(checkpoint) if checkpoint.domain in ("LLM", "Multimodal") else [1]:
         for fuse_qkv, fuse_gate in ((False, False), (True, True), (True, False)):
             weights = served_weights(checkpoint, ranks, fuse_qkv=fuse_qkv, fuse_gate=fuse_gate)
             tables = [w.shape[0] for w in weights if w.kind == "embedding" and w.shape[0] >= 1000]
             vocab = checkpoint.vocab if ranks == 1 else max(tables, default=None)
             choices = [(1.0 if ranks == 1 else 0.985, weights + _expert_forms(weights, hidden, ranks))]
-            if checkpoint.domain == "Multimodal" and is_text and fuse_gate and checkpoint.params > 1e9:
+            if checkpoint.domain == "Multimodal" and fuse_gate and checkpoint.params > 1e9:
                 # A server that is sent only text never runs the vision tower.
                 choices.append((0.94, [w for w in choices[0][1] if hidden in w.shape and w.kind != "conv"]))
             for prior, choice in choices:
-                if (keys := shape_keys(choice, vocab)) and keys not in seen:
+                keys = shape_keys(choice, vocab)
+                if checkpoint.domain == "Text encoder":
+                    # Task heads come and go, and may share a shape with the embedding's projection.
+                    keys = {
+                        code: key._replace(uses=0) if key.uses == 2 and key.required else key
+                        for code, key in keys.items()
+                    }
+                if keys and keys not in seen:
                     seen.append(keys)
                     yield ranks, prior, keys
 
@@ -125,8 +134,8 @@ class ShapeIndex:
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]], entries: int) -> "ShapeIndex":
         """Raises ValueError unless the arrays fit each other and a catalogue of this size."""
         index = cls(**{field.name: arrays[field.name] for field in fields(cls)})
-        postings = (index.code, index.view, index.log_uses, index.recall)
-        views = (index.view_entry, index.view_ranks, index.view_prior)
+        postings: list[NDArray[Any]] = [index.code, index.view, index.log_uses, index.recall]
+        views: list[NDArray[Any]] = [index.view_entry, index.view_ranks, index.view_prior]
         for group, kinds in ((postings, "iiff"), (views, "iif")):
             if any(
                 a.shape != (len(group[0]),) or a.dtype.kind != k for a, k in zip(group, kinds, strict=True)

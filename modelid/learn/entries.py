@@ -1,5 +1,9 @@
 """Catalogue entries made from labelled traces."""
 
+from random import Random
+
+import msgspec
+
 from modelid.catalog import Checkpoint, Weight
 from modelid.fields import NO_DOMAIN, SCALE_UPPER_EDGES, SCALES, scale_index
 from modelid.learn.corpus import Capture, Labels
@@ -43,4 +47,29 @@ def checkpoint_of(capture: Capture, markers: tuple[str, ...] = ()) -> Checkpoint
         vocab=sizes.vocab,
         experts=sizes.experts,
         top_k=sizes.top_k,
+    )
+
+
+def decoy_of(entry: Checkpoint, rng: Random) -> Checkpoint:
+    """An unrelated model that happens to have up to half of the entry's shapes."""
+    shared = rng.sample(
+        entry.weights, min(len(entry.weights), rng.randint(1, max(1, len(entry.weights) // 2)))
+    )
+    weights = tuple(
+        weight
+        if weight in shared
+        else Weight(weight.kind, tuple(3 * size for size in weight.shape), weight.uses)
+        for weight in entry.weights
+    )
+    name = "(decoy)"
+    return msgspec.structs.replace(
+        entry,
+        name=name,
+        family=name,
+        lineage=name,
+        domain=NO_DOMAIN,
+        architecture="",
+        params=0,
+        markers=(),
+        weights=weights,
     )

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from math import log10, nan
+from random import Random
 
 import msgspec
 import numpy as np
@@ -22,7 +23,7 @@ from modelid.identify.matching import Matcher
 from modelid.identify.shape_index import ShapeIndex
 from modelid.identify.trees import Trees
 from modelid.learn.corpus import Capture, corpus_hash
-from modelid.learn.entries import checkpoint_of, nominal_params
+from modelid.learn.entries import checkpoint_of, decoy_of, nominal_params
 from modelid.learn.estimators import Folds, assign_folds, fit_class_forest, fit_ranker, fit_size_forest
 from modelid.learn.samples import NEW_CHECKPOINT, NEW_FAMILY, PUBLISHED, Sample, make_samples, plan_samples
 from modelid.learn.scoring import Outcome, judge, summarize, true_scale
@@ -42,7 +43,7 @@ class Settings:
 
     target_error: float = 0.03
     seed: int = 0
-    variants: int = 10
+    variants: int = 8
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,7 @@ class Fitted:
 
     `held_out` has the keys `all` (every sample), `published`, `new checkpoint` and `new family` (base samples
     with shapes, by what the catalogue knew of their model) and `own` (the user's traces as they are, each
-    with its own catalogue entry left out). A key without samples is absent.
+    with its group's catalogue entries left out). A key without samples is absent.
     """
 
     bundle: Bundle
@@ -69,8 +70,9 @@ def fit_bundle(
     markers = {marker for checkpoint in catalog for marker in checkpoint.markers}
     entries = [*catalog, *(checkpoint_of(c, tuple(find_markers(c.table, markers))) for c in own)]
     matcher = Matcher(entries, ShapeIndex.build(entries), len(own))
-    plans = plan_samples(base, own, entries, settings.variants)
-    samples = make_samples(plans, matcher, settings.seed, lambda share: progress("rewriting", 0.4 * share))
+    rehearsal = matcher if catalog else _with_decoys(matcher, settings.seed)
+    plans = plan_samples(base, own, rehearsal.catalog, settings.variants)
+    samples = make_samples(plans, rehearsal, settings.seed, lambda share: progress("rewriting", 0.4 * share))
     strata = [f"{sample.labels.domain} {sample.labels.architecture}" for sample in samples]
     folds = assign_folds([sample.labels.group for sample in samples], strata, settings.seed)
 
@@ -92,6 +94,13 @@ def fit_bundle(
     return Fitted(
         Bundle(manifest, current_layouts(), matcher, Classifiers(classes, forests, rankers)), held_out
     )
+
+
+def _with_decoys(matcher: Matcher, seed: int) -> Matcher:
+    """Unlike models never match each other, which leaves the family ranker no wrong match to learn from."""
+    rng = Random(seed)
+    entries = [*(decoy_of(entry, rng) for entry in matcher.catalog), *matcher.catalog]
+    return Matcher(entries, ShapeIndex.build(entries), matcher.own_entries)
 
 
 def _right_answers(ranker: str, sample: Sample) -> set[str]:

@@ -22,7 +22,7 @@ from modelid.ops.sizes import measure
 # How much of a sample's own model the catalogue is allowed to know. Were it always listed, the classifiers
 # would learn to look answers up, and be overconfident on unpublished models.
 PUBLISHED, NEW_CHECKPOINT, NEW_FAMILY = "published", "new checkpoint", "new family"
-_EXPOSURE_ODDS = {PUBLISHED: 60, NEW_CHECKPOINT: 12, NEW_FAMILY: 28}
+_EXPOSURE_ODDS = {PUBLISHED: 70, NEW_CHECKPOINT: 10, NEW_FAMILY: 20}
 _CHUNKS = 12
 
 
@@ -42,12 +42,16 @@ class Sample:
 
 @dataclass(frozen=True)
 class Plan:
-    """What to make of one capture. A user's capture is entry `own_entry` of the catalogue."""
+    """What to make of one capture.
+
+    A user's capture is entry `own_entry` of the catalogue, and `group_entries` are those of its whole group.
+    """
 
     capture: Capture
     source: int
     variants: int
     own_entry: int | None = None
+    group_entries: tuple[int, ...] = ()
 
 
 def plan_samples(
@@ -56,7 +60,7 @@ def plan_samples(
     """Rare classes, servable models and the user's own get more variants. `catalog` ends with the user's."""
     listed = {checkpoint.name: checkpoint for checkpoint in catalog}
     classes = Counter((capture.labels.domain, capture.labels.architecture) for capture in base)
-    plans = []
+    plans: list[Plan] = []
     for capture in base:
         labels, model = capture.labels, listed.get(capture.labels.name)
         factor = 2 if classes[labels.domain, labels.architecture] < 40 else 1
@@ -71,7 +75,10 @@ def plan_samples(
     if not base:
         own_variants = max(own_variants, 100 * variants // len(own))
     first = len(catalog) - len(own)
-    return plans + [Plan(capture, len(base) + n, own_variants, first + n) for n, capture in enumerate(own)]
+    for n, capture in enumerate(own):
+        group = tuple(first + m for m, other in enumerate(own) if other.labels.group == capture.labels.group)
+        plans.append(Plan(capture, len(base) + n, own_variants, first + n, group))
+    return plans
 
 
 def make_samples(
@@ -111,7 +118,11 @@ def _sample_chunk(plans: Sequence[Plan], matcher: Matcher, seed: int) -> list[Sa
                 exposure = NEW_FAMILY
             ops = canonicalize(shown.table, current_layouts())
             sizes = measure(ops)
-            match = matcher.match(ops, sizes, masks[exposure])
+            allowed = masks[exposure]
+            if own and not variant:
+                # The user is shown this sample's outcome as held out, so its model must be on one side only.
+                allowed = allowed & ~np.isin(np.arange(len(allowed)), plan.group_entries)
+            match = matcher.match(ops, sizes, allowed)
             # A model that runs another family's classes may be called by that family's name.
             borrowed = frozenset(family.name for family in match.named if family.marker in model.markers)
             clues = gather_clues(ops, sizes, match)
@@ -127,7 +138,7 @@ def _masks(plan: Plan, model: Checkpoint, catalog: Sequence[Checkpoint]) -> dict
     shapes = {weight.shape for weight in model.weights}
     is_kin = np.array([c.lineage == lineage or c.name == labels.name for c in catalog], bool)
     is_twin = np.zeros(len(catalog), bool)
-    for entry in np.flatnonzero(is_kin):
+    for entry in np.flatnonzero(is_kin).tolist():
         twin = catalog[entry]
         is_twin[entry] = twin.name == labels.name or (
             abs(twin.params - model.params) < 0.02 * model.params

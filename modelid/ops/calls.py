@@ -79,7 +79,7 @@ def shape_at(row: OpRow, slot: int | None) -> Shape:
     if slot is None or slot >= len(row.dims):
         return ()
     shape = row.dims[slot]
-    return shape if shape and isinstance(shape[0], int) and 0 not in shape else ()  # type: ignore[return-value]
+    return shape if shape and isinstance(shape[0], int) and 0 not in shape else ()
 
 
 def type_at(row: OpRow, slot: int | None) -> str:

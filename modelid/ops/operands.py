@@ -175,7 +175,7 @@ def _listed_experts(row: OpRow, layout: Layout) -> list[WeightCall]:
 
 
 def _convolution(row: OpRow, layout: Layout) -> list[WeightCall]:
-    slots = [layout.x, *layout.w]
+    slots: list[int | None] = [layout.x, *layout.w]
     if layout.form == "any":
         slots = [slot for slot, _ in tensors(row, range(4, 6))][:2]
     if len(slots) < 2:
@@ -199,7 +199,7 @@ def _recurrent(row: OpRow, layout: Layout) -> list[WeightCall]:
     if not x or layout.form == "opaque":
         return []
     listed = [shape for dims in row.dims[1:] for shape in dims if isinstance(shape, tuple)]
-    shapes = [shape for shape in listed if len(shape) == 2 and all(shape) and shape[0] != x[0]]
+    shapes: list[Shape] = [s for s in listed if len(s) == 2 and all(s) and s[0] != x[0]]
     if not shapes:
         shapes = [shape for _, shape in tensors(row, range(2, 3)) if shape[0] != x[0]][:2]
     precision = precision_of(type_at(row, layout.x))

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
+from modelid.ops.calls import WeightCall
 from modelid.ops.canonical import CanonicalOps
 
 # Without counts, a block's weights stand for about this many layers; the output head runs once.
@@ -26,7 +27,7 @@ def work_by_format(ops: CanonicalOps, *, activations: bool = False) -> dict[str,
     by_weights = shares(
         (
             weight.activation_precision if activations else weight.precision,
-            weight.work * (head_discount if weight.shape[0] > _HEAD_ASPECT * weight.shape[1] > 1000 else 1),
+            weight.work * (head_discount if _is_head(weight) else 1),
         )
         for weight in ops.weights
     )
@@ -35,6 +36,10 @@ def work_by_format(ops: CanonicalOps, *, activations: bool = False) -> dict[str,
         or shares((product.precision, product.work) for product in ops.products)
         or shares((call.precision, call.calls) for call in ops.attention)
     )
+
+
+def _is_head(weight: WeightCall) -> bool:
+    return weight.kind == "linear" and max(weight.shape) > _HEAD_ASPECT * min(weight.shape) > 1000
 
 
 def dominant(by_format: dict[str, float]) -> str | None:

@@ -71,7 +71,7 @@ def jitter(capture: Capture, rng: Random) -> Capture:
     kinds = sorted({layout_of(row).kind for row in capture.table.rows}.difference(_DEFINING))
     lost = {kind for kind in kinds if rng.random() < 0.15}
     rows = [row for row in capture.table.rows if layout_of(row).kind not in lost]
-    return with_rows(capture, rows + [op(name, 1) for name in _INCIDENTAL if rng.random() < 0.12])
+    return with_table(capture, rows=(*rows, *(op(name, 1) for name in _INCIDENTAL if rng.random() < 0.12)))
 
 
 def repeat(capture: Capture, passes: int) -> Capture:

@@ -3,6 +3,7 @@
 from math import prod
 from random import Random
 
+from modelid.fields import NO_MODEL
 from modelid.learn.corpus import Capture
 from modelid.learn.rewrites.quantized import SCHEMES, Gemm, can_quantize
 from modelid.learn.rewrites.rows import INDEX, NONE, layout_of, op, spelling, with_labels, with_rows
@@ -117,9 +118,11 @@ def add_backward(capture: Capture, rng: Random) -> Capture:
             x, kernel = (dtype, shape_at(row, 0)), (dtype, shape_at(row, 1))
             rows.append(op("aten::convolution_backward", row.calls, NONE, x, kernel))
     rows.append(op("aten::select_backward", 1))
+    if capture.labels.architecture == NO_MODEL:
+        return with_rows(capture, rows)
     if rng.random() < 0.7:
         rows.append(op(rng.choice(_LOSSES.get(capture.labels.domain or "", ("aten::nll_loss_forward",))), 1))
-    if rng.random() < 0.15:
+    if rng.random() < 0.3:
         # The gradient of a gather, which a loss often has.
         rows.append(op("aten::scatter_add_", 1))
     return with_rows(capture, rows + [op("aten::_foreach_addcdiv_", 1)] * (rng.random() < 0.6))

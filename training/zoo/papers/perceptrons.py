@@ -33,6 +33,22 @@ class TabularNet(Model):
         return self.layers(x)
 
 
+class ResidualMLP(Model):
+    """Gorishniy et al. 2021, without the normalisation."""
+
+    def __init__(self, inputs: int, width: int, blocks: int, outputs: int) -> None:
+        super().__init__()
+        self.first, self.last = nn.Linear(inputs, width), nn.Linear(width, outputs)
+        self.blocks = nn.ModuleList(mlp(width, width, width) for _ in range(blocks))
+        self.example = lambda batch: (batch.floats(inputs),)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = self.first(x)
+        for block in self.blocks:
+            x = x + block(x).relu()
+        return self.last(x).log_softmax(-1)
+
+
 class ActorCritic(Model):
     """A Gaussian policy with a value function, as PPO and SAC train them."""
 
@@ -102,6 +118,24 @@ DESIGNS = (
             ((256, 256, 256, 256, 2), nn.Sigmoid),
         ],
         {((128, 512, 256, 10),): (COMPILED, INT8, AUTOCAST), ((20, 64, 64, 1),): (FP64,)},
+        batches=_BATCHES,
+    ),
+    Design(
+        "Square-MLP",
+        None,
+        "MLP",
+        MLP,
+        [((width,) * (depth + 1),) for width, depth in ((64, 3), (512, 6), (2048, 4), (8192, 12))],
+        {((256,) * 5,): (CPU_TRAINING,)},
+        batches=_BATCHES,
+    ),
+    Design(
+        "Residual-MLP",
+        None,
+        "MLP",
+        ResidualMLP,
+        [(90, 128, 3, 7), (512, 512, 6, 2000), (300, 1024, 8, 50)],
+        {(64, 192, 2, 10): (CPU_TRAINING,)},
         batches=_BATCHES,
     ),
     Design(
