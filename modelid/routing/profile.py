@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any, Literal
 
 from modelid.errors import ModelIdError
-from modelid.routing.inputs import as_number, closest, parse_json_object, read_text, shown
 from modelid.routing.metrics import (
     CORE_MODULES,
     FAILURES_KEY,
@@ -19,7 +18,9 @@ from modelid.routing.metrics import (
     Readings,
     metrics_of,
 )
+from modelid.routing.spellings import as_number, closest
 from modelid.routing.wording import listed
+from modelid.user_files import read_object, shown
 
 Status = Literal["measured", "partial", "estimated", "empty"]
 
@@ -115,7 +116,7 @@ class _Section:
 
 
 def load_profile(path: Path) -> Profile:
-    root = _Section(path, "", parse_json_object(read_text(path, _KIND), path, _KIND))
+    root = _Section(path, "", read_object(path, _KIND))
     model_id = _model_id(root)
     raw = root.section("raw_metrics")
     notes: list[str] = []

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from modelid.routing.inputs import as_number
 from modelid.routing.metrics import (
     CONTEXT_STEPS,
     FAILURES_KEY,
@@ -13,6 +12,7 @@ from modelid.routing.metrics import (
     Reading,
 )
 from modelid.routing.profile import Profile
+from modelid.routing.spellings import as_number
 from modelid.routing.wording import cited, listed
 
 

@@ -1,6 +1,5 @@
 """The weights of the capabilities and roles: `weights.toml`, with a user's tables laid over it."""
 
-import tomllib
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -8,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from modelid.errors import ModelIdError
-from modelid.routing.inputs import as_number, closest, parse_json_object, read_text, shown
 from modelid.routing.metrics import METRICS
+from modelid.routing.spellings import as_number, closest
+from modelid.user_files import read_object, shown
 
 _DEFAULTS = Path(__file__).with_name("weights.toml")
 _KIND = "weights file"
@@ -35,8 +35,8 @@ class Weights:
 
 
 def load_weights(path: Path | None = None) -> Weights:
-    defaults = _document(_DEFAULTS)
-    own = _document(path) if path else {}
+    defaults = read_object(_DEFAULTS, _KIND, allow_toml=True)
+    own = read_object(path, _KIND, allow_toml=True) if path else {}
     source = path or _DEFAULTS
     _check_names(source, "", own, defaults)
 
@@ -50,16 +50,6 @@ def load_weights(path: Path | None = None) -> Weights:
     if coverage is None or not 0 <= coverage <= 1:
         raise ModelIdError(f"{source}: minimum_coverage is {shown(stated)}; expected a share from 0 to 1")
     return Weights(tables("roles", defaults["capabilities"]), tables("capabilities", _RATES), coverage, path)
-
-
-def _document(path: Path) -> dict[str, Any]:
-    text = read_text(path, _KIND)
-    if path.suffix.lower() == ".json" or text.lstrip().startswith("{"):
-        return parse_json_object(text, path, _KIND)
-    try:
-        return tomllib.loads("\n".join(text.splitlines()))
-    except (ValueError, RecursionError) as error:
-        raise ModelIdError(f"{path}: not a {_KIND}: invalid TOML: {error}") from error
 
 
 def _check_names(path: Path, place: str, table: object, known: Collection[str]) -> dict[str, Any]:

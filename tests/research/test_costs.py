@@ -115,8 +115,9 @@ def test_prices_may_be_json(record, save):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "no GPU and no provider"),
-        ("provider,gpu\nx,y", "not valid TOML"),
+        ("", "the file is empty"),
+        ("# to do", "no GPU and no provider"),
+        ("provider,gpu\nx,y", "invalid TOML"),
         ("[prices]", "unknown key 'prices'"),
         ("[providers.Modal.usd_per_hour]\nT4 = -1", r"Modal\.usd_per_hour\.T4"),
         ("[providers.Modal.usd_per_hour]\nT4 = nan", r"Modal\.usd_per_hour\.T4"),

@@ -219,7 +219,7 @@ def test_a_config_is_read_as_windows_saves_it(tmp_path, encoding):
     ("config", "cause"),
     [
         ("", "empty"),
-        ('{"hidden_size": 64,', "not valid JSON.*line 1"),
+        ('{"hidden_size": 64,', "invalid JSON.*line 1"),
         ("[1]", "expected a JSON object"),
         ({}, "hidden_size is missing.*--params"),
         ({**LLAMA_8B, "hidden_size": -1}, "hidden_size is -1"),

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from dotenv.parser import parse_stream
 
-from modelid.research.user_text import read_text
+from modelid.user_files import read_text
 
 ENV_FILE = ".env"
 
@@ -19,7 +19,7 @@ class Credentials:
         self._values: dict[str, str] = {}
         path = Path(ENV_FILE)
         # A virtual environment may be called .env too.
-        for binding in parse_stream(io.StringIO(read_text(path) if path.is_file() else "")):
+        for binding in parse_stream(io.StringIO(read_text(path, "tokens file") if path.is_file() else "")):
             if binding.error:
                 self.warnings.append(f"{ENV_FILE}: line {binding.original.line} is not NAME=value; skipped")
             elif binding.key:

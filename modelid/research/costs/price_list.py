@@ -11,8 +11,7 @@ import msgspec
 
 from modelid.errors import ModelIdError
 from modelid.fields import PRECISIONS
-from modelid.research.sizing.config import parse_json_object
-from modelid.research.user_text import read_text
+from modelid.user_files import read_object
 
 T = TypeVar("T")
 Positive = Annotated[float, msgspec.Meta(gt=0, lt=1e16)]
@@ -63,9 +62,8 @@ def load_prices(path: Path | None = None) -> PriceList:
     origin = f"prices of {data['date']}"
     if path is None:
         return _validated(data, origin)
-    text = read_text(path)
+    changes = read_object(path, "price list", allow_toml=True)
     try:
-        changes = _parse(text)
         dated = f"of {changes['date']}" if "date" in changes else "undated"
         if unknown := [key for key in changes if key not in _SECTIONS]:
             raise ModelIdError(f"unknown key {unknown[0]!r}; a price list has {', '.join(_SECTIONS)}")
@@ -76,15 +74,6 @@ def load_prices(path: Path | None = None) -> PriceList:
         )
     except ModelIdError as error:
         raise ModelIdError(f"{path}: {error}") from None
-
-
-def _parse(text: str) -> dict[str, Any]:
-    if text.lstrip().startswith("{"):
-        return parse_json_object(text)
-    try:
-        return tomllib.loads(text.replace("\N{NO-BREAK SPACE}", " "))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise ModelIdError(f"not valid TOML: {error}") from error
 
 
 def _same_name(name: str, known: dict[str, Any]) -> str:

@@ -1,6 +1,5 @@
 """Read sizes from a config under any of their names, with the defaults of its class."""
 
-import json
 import tomllib
 from collections.abc import Mapping
 from functools import cache
@@ -49,18 +48,6 @@ _SYNONYMS = {
         ),
     )
 }
-
-
-def parse_json_object(text: str) -> dict[str, Any]:
-    """A JSON object. Python's parser is used because published configs hold a bare `Infinity`."""
-    try:
-        values = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        cause = "the file is empty" if not text.strip() else error
-        raise ModelIdError(f"not valid JSON: {cause}") from error
-    if not isinstance(values, dict):
-        raise ModelIdError(f"expected a JSON object, not a {type(values).__name__}")
-    return values
 
 
 @cache

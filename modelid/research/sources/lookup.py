@@ -11,15 +11,14 @@ from modelid.errors import ModelIdError
 from modelid.research.facts import ModelFacts, SetupStep
 from modelid.research.figure import Figure
 from modelid.research.model_types import type_in_name
-from modelid.research.sizing.config import parse_json_object
 from modelid.research.sources.card import apply_metadata, shorten, strings
 from modelid.research.sources.catalogue import apply_checkpoint, find_sibling
 from modelid.research.sources.config_facts import apply_config
 from modelid.research.sources.repository import Folder
 from modelid.research.sources.repository_facts import ADAPTER, CONFIG, PIPELINE, RepositoryReader
 from modelid.research.sources.weight_files import weight_sets
-from modelid.research.user_text import MAX_TEXT_BYTES, decode, read_text
 from modelid.research.weight_format import WeightFormat
+from modelid.user_files import MAX_TEXT_BYTES, decode, read_object
 
 if TYPE_CHECKING:
     from modelid.research.sources.hub import Hub
@@ -61,13 +60,8 @@ class Lookup:
             return self._weights_file(path)
         if path.is_file() and not _is_config(path):
             return _from_trace(path)
-        text = read_text(path)
-        try:
-            values = parse_json_object(text)
-        except ModelIdError as error:
-            raise ModelIdError(f"{path}: {error}") from None
         facts = ModelFacts(_name_of(path.absolute().parent) if path.name == CONFIG else path.stem)
-        apply_config(facts, values)
+        apply_config(facts, read_object(path, "model config"))
         return _with_timm_sizes(facts)
 
     def _folder(self, path: Path) -> ModelFacts:

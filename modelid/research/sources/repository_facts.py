@@ -11,7 +11,7 @@ from modelid.fields import PRECISION_BITS, format_params
 from modelid.research.facts import ModelFacts
 from modelid.research.figure import Figure
 from modelid.research.model_types import type_in_name
-from modelid.research.sizing.config import Config, parse_json_object
+from modelid.research.sizing.config import Config
 from modelid.research.sizing.network import Network, Params
 from modelid.research.sources import gguf
 from modelid.research.sources.card import apply_card
@@ -20,6 +20,7 @@ from modelid.research.sources.repository import Repository, text_of
 from modelid.research.sources.safetensors_header import Tensor, count_params, main_precision, read_tensors
 from modelid.research.sources.weight_files import WeightSet, weight_sets
 from modelid.research.weight_format import GGUF_LABEL, WeightFormat, format_of, gguf_format
+from modelid.user_files import parse_json_object
 
 CARD, CONFIG, PIPELINE, ADAPTER = "README.md", "config.json", "model_index.json", "adapter_config.json"
 

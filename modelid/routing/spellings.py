@@ -1,0 +1,21 @@
+"""Make sense of the numbers and names that people type into profiles and weights."""
+
+import difflib
+import math
+from collections.abc import Iterable
+
+
+def as_number(value: object) -> float | None:
+    """The finite number that a value holds, also where it was typed as "0.8" or "80%"."""
+    if isinstance(value, bool) or not isinstance(value, int | float | str):
+        return None
+    text = str(value).strip()
+    try:
+        number = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
+
+
+def closest(name: str, choices: Iterable[str]) -> str | None:
+    return next(iter(difflib.get_close_matches(name, list(choices), n=1, cutoff=0.8)), None)
