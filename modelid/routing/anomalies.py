@@ -143,7 +143,9 @@ def _above_its_size(module: str, rates: list[Reading], size: Size | None) -> Ite
         )
     elif len(rates) > 1 and all(reading.merit == 1 for reading in rates):
         yield Anomaly(
-            module, f"at {size} it is perfect on every metric, starting with {cited(rates[0])}", hypothesis
+            module,
+            f"at {size} it is perfect throughout this module, such as on {cited(rates[0])}",
+            hypothesis,
         )
 
 

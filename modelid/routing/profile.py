@@ -18,7 +18,7 @@ from modelid.routing.metrics import (
     Readings,
     metrics_of,
 )
-from modelid.routing.spellings import as_number, closest
+from modelid.routing.spellings import as_name, as_number, closest
 from modelid.routing.wording import listed
 from modelid.user_files import read_object, shown
 
@@ -103,7 +103,7 @@ class _Section:
         value = self.values.get(key) or []
         if not isinstance(value, list) or not all(isinstance(name, str) for name in value):
             raise self.error(key, "a list of names")
-        return tuple(dict.fromkeys(value))
+        return tuple(dict.fromkeys(map(as_name, value)))
 
     @property
     def estimated_from(self) -> str | None:

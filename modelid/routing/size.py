@@ -3,13 +3,12 @@
 import re
 from dataclasses import dataclass
 
-from modelid.fields import format_params
+from modelid.fields import format_params, parse_params
 from modelid.routing.profile import Profile
 
 _COUNT = r"(\d{1,4}(?:\.\d{1,3})?) ?([mbt])(?![a-z0-9])"
 _TOTAL = re.compile(rf"(?<![a-z0-9])(?<!\d\.)(?:(\d{{1,3}})x|e)?{_COUNT}")
 _ACTIVE = re.compile(rf"(?<![a-z0-9])a{_COUNT}")
-_UNITS = {"m": 1e6, "b": 1e9, "t": 1e12}
 
 
 @dataclass(frozen=True)
@@ -27,11 +26,14 @@ def size_of(profile: Profile) -> Size | None:
     stated = (profile.setting("parameter_count"), profile.setting("architecture.parameter_count"), name)
     for text in stated:
         counts = [
-            int(experts or 1) * float(n) * _UNITS[unit]
-            for experts, n, unit in _TOTAL.findall(str(text).lower())
+            int(experts or 1) * _count(n, unit) for experts, n, unit in _TOTAL.findall(str(text).lower())
         ]
         # The largest, because a name can also hold a context length, as in 14b-instruct-1m.
         if counts and max(counts) >= 1e7:
             active = _ACTIVE.search(name)
-            return Size(max(counts), float(active[1]) * _UNITS[active[2]] if active else None)
+            return Size(max(counts), _count(active[1], active[2]) if active else None)
     return None
+
+
+def _count(number: str, unit: str) -> float:
+    return float(number) * parse_params(f"1{unit}")

@@ -2,6 +2,7 @@
 
 import difflib
 import math
+import unicodedata
 from collections.abc import Iterable
 
 
@@ -15,6 +16,11 @@ def as_number(value: object) -> float | None:
     except ValueError:
         return None
     return number if math.isfinite(number) else None
+
+
+def as_name(text: str) -> str:
+    """A domain's name as the runner spells it."""
+    return unicodedata.normalize("NFKC", text).strip().rstrip(".").lower()
 
 
 def closest(name: str, choices: Iterable[str]) -> str | None:

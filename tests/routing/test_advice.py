@@ -144,3 +144,16 @@ def test_a_rerun_that_confirms_a_surprise_is_not_sent_round_again(profile):
 def test_an_unmeasured_baseline_is_refused(profile):
     with pytest.raises(ModelIdError, match="cannot be the baseline, as it is empty"):
         rank_roles(profile(), baseline=profile(modules=()))
+
+
+def test_a_typed_domain_is_advised_as_the_runner_spells_it(profile, prose):
+    typed = {"bst": {"bst_domains_where_enrichment_hurts": [" CODEGEN ", "codegen."]}}
+    assert 'bst.disabled_domains to ["codegen"]' in prose(profile(extra=typed))
+
+
+def test_a_profile_is_not_compared_with_itself_as_the_baseline(profile, prose):
+    first, second = profile("acme/a"), profile("acme/b", tool_parameter_accuracy=0.8)
+    text = prose(first, second, baseline=first)
+    line = next(line for line in text.splitlines() if line.startswith("- On tool_parameter_accuracy"))
+    assert "acme/a scores 0.933 (14 of 15) as the baseline; acme/b 0.80 (12 of 15), down 0.133" in line
+    assert line.count("chance") == 1

@@ -37,7 +37,7 @@ def likeness(assessment: Assessment) -> str:
     scope = "Overall" if len(known) in (0, len(assessment.placements)) else f"On {listed(known)} alone"
     if reference := resemblance(assessment.placements):
         return f"{scope} it is nearer to {reference.name}, {reference.character}."
-    return f"{scope} it cannot be matched to either reference."
+    return f"{scope} it is not clearly like either reference."
 
 
 def _placement(assessment: Assessment, capability: str, shares: Mapping[str, float]) -> str:

@@ -86,17 +86,21 @@ def _finding(metric: Metric, scored: list[Profile], baseline: Profile | None, al
     groups: dict[Reading, list[str]] = defaultdict(list)
     for profile in sorted(scored, key=lambda profile: -profile.readings[metric.key].merit):
         groups[profile.readings[metric.key]].append(profile.name)
+    changes = {reading: _change(reading, before) for reading in groups}
+    itself = [p.name for p in scored if baseline and p.path.resolve() == baseline.path.resolve()]
+    changes |= {reading: " as the baseline" for reading, names in groups.items() if names == itself}
     (best, leaders), *others = groups.items()
     subject = "it" if alone else listed(leaders)
-    text = f"{subject} score{'s' if len(leaders) == 1 else ''} {evidence(best)}{_change(best, before)}"
+    text = f"{subject} score{'s' if len(leaders) == 1 else ''} {evidence(best)}{changes[best]}"
     if not others:
         return text
     if before:
-        text += "".join(f"; {listed(names)} {evidence(r)}{_change(r, before)}" for r, names in others)
+        text += "".join(f"; {listed(names)} {evidence(r)}{changes[r]}" for r, names in others)
     else:
         text += " against " + ", then ".join(f"{evidence(r)} for {listed(names)}" for r, names in others)
     worst = others[-1][0]
-    if metric.is_rate and best.value != worst.value:
+    # Where one end equals the baseline, the other's change has already weighed the gap.
+    if metric.is_rate and best.value != worst.value and before not in (best, worst):
         gap = "widest gap" if len(others) > 1 else "gap"
         text += f"; the {gap}{' between them' if before else ''} {_chance(best, worst)}"
     return text
