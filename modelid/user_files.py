@@ -1,6 +1,7 @@
 """Read the small text files that people save, whichever editor or shell wrote them."""
 
 import json
+import re
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from modelid.readers.stream import decode_text, wide_encoding
 
 # Far above any config, profile or log; it stops a profiler trace that was passed by mistake.
 MAX_TEXT_BYTES = 32 << 20
+_FENCED = re.compile(r"```\w*\n(.*)```\s*", re.DOTALL)
 
 
 def decode(content: bytes) -> str:
@@ -35,6 +37,9 @@ def read_text(path: Path, kind: str) -> str:
 def read_object(path: Path, kind: str, *, allow_toml: bool = False) -> dict[str, Any]:
     """The JSON object in a file, or its TOML tables."""
     text = read_text(path, kind)
+    # An example that was copied with its fence. The blank line keeps the line numbers in errors right.
+    if fenced := _FENCED.fullmatch(text):
+        text = f"\n{fenced[1]}"
     is_json = path.suffix.lower() == ".json" or text.lstrip().startswith("{") or not text.strip()
     try:
         return _parse_toml(text) if allow_toml and not is_json else parse_json_object(text)

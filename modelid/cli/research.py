@@ -91,10 +91,19 @@ def research(
         console.warn(warning)
     if output_format == "json":
         console.emit(json.dumps(summary.to_dict(), indent=2))
+    elif not _can_print("•✓✗"):
+        console.emit(summary.to_markdown().replace("✓", "OK").replace("✗", "NO"))
     else:
-        console.emit(
-            _styled(summary.to_markdown()) if console.is_terminal(sys.stdout) else summary.to_markdown()
-        )
+        markdown = summary.to_markdown()
+        console.emit(_styled(markdown) if console.is_terminal(sys.stdout) else markdown)
+
+
+def _can_print(marks: str) -> bool:
+    try:
+        marks.encode(getattr(sys.stdout, "encoding", None) or "utf-8")
+    except UnicodeEncodeError:
+        return False
+    return True
 
 
 def _styled(markdown: str) -> str:

@@ -81,7 +81,7 @@ def research_model(
             framework=_framework(facts, chosen_framework, kind.value, weight_format.value),
             weight_format=weight_format,
             context=_context(facts, context, network.value),
-            batch=Figure(batch, "read", "--batch") if batch else Figure(1, "assumed", "set --batch"),
+            batch=Figure(batch, "read", "--batch") if batch else Figure(1, "assumed", "change with --batch"),
         )
         memory = estimate_memory(
             _weights(facts, facts.params, network.value, weight_format), network, kind.value, workload
@@ -119,14 +119,13 @@ def research_model(
 def _gather(model: str | os.PathLike[str] | None, count: int | None, lookup: Lookup) -> ModelFacts:
     if model is None:
         facts = ModelFacts(f"{format_params(count or 0)} model")
-        facts.type_hint = Figure("llm", "assumed", "set --model-type")
+        facts.type_hint = Figure("llm", "assumed", "change with --model-type")
     else:
         facts = lookup.find(model)
         if facts.params is None and facts.api_name is None:
             if count is None:
                 raise ModelIdError(
-                    f"{os.fspath(model)}: {facts.gap}. The parameter count is missing: give it with "
-                    "--params, such as --params 7B, and the kind of model with --model-type"
+                    f"{os.fspath(model)}: {facts.gap}. Give its parameter count, as in --params 7B"
                 )
             if facts.gap not in facts.warnings:
                 facts.warnings.append(f"{facts.gap}; going by --params")
@@ -172,7 +171,7 @@ def _framework(
     is_diffusion = "diffusers" in (kind.framework, facts.library)
     if chosen is None:
         name = "diffusers" if is_diffusion else "llama.cpp" if weights.method == "gguf" else kind.framework
-        return Figure(FRAMEWORKS[name], "assumed", "set --framework")
+        return Figure(FRAMEWORKS[name], "assumed", "change with --framework")
     if (chosen.name == "diffusers") != is_diffusion:
         facts.warnings.append(f"{chosen.name} does not usually run models of type {kind.name}")
     elif chosen.name == "transformers" and weights.method == "gguf":
@@ -185,7 +184,7 @@ def _framework(
 def _context(facts: ModelFacts, context: int | None, network: Network) -> Figure[int]:
     limit = network.max_context
     if context is None:
-        return Figure(min(DEFAULT_CONTEXT, limit or DEFAULT_CONTEXT), "assumed", "set --context")
+        return Figure(min(DEFAULT_CONTEXT, limit or DEFAULT_CONTEXT), "assumed", "change with --context")
     if limit and context > limit:
         facts.warnings.append(
             f"--context {context:,} is more than the {limit:,} tokens that the model supports"

@@ -140,7 +140,7 @@ def _vram(summary: Summary) -> str:
     if summary.memory is None or summary.workload is None:
         return "none, as the vendor hosts it"
     memory, workload = summary.memory, summary.workload
-    context = f"context {workload.context.value:,} and " if memory.kv_cache.value else ""
+    context = f"context {workload.context.value:,} and " if memory.grows_with_context else ""
     basis = "assumed" if memory.weights.basis == "assumed" else "derived"
     label = markdown_text(workload.weight_format.value.label)
     return (
@@ -193,6 +193,8 @@ def _memory(memory: Memory, workload: Workload) -> list[str]:
         "Context": (f"{workload.context.value:,} tokens", workload.context),
         "Batch": (f"{workload.batch.value:,}", workload.batch),
     }
+    if not memory.grows_with_context:
+        del settings["Context"]
     used = [_item(f"{text} {_basis(figure)}", label) for label, (text, figure) in settings.items()]
     return ["## Memory", "\n".join(sizes), "For this run:", "\n".join(used)]
 

@@ -86,6 +86,7 @@ class Memory:
     buffers: Figure[float]
     framework: Framework
     cache_shards: int | None
+    grows_with_context: bool
 
     def per_gpu(self, count: int) -> float:
         """What each of `count` GPUs needs. Weights and cache are split; buffers and the runtime are not."""
@@ -125,13 +126,15 @@ def estimate_memory(
 ) -> Memory:
     framework = workload.framework.value
     state = network.value.state * workload.batch.value * _FP32_BYTES / GIB
+    kv_cache = _kv_cache(network, model_type, workload)
     return Memory(
         weights=weights,
-        kv_cache=_kv_cache(network, model_type, workload),
+        kv_cache=kv_cache,
         recurrent_state=Figure(state, "derived", "a fixed size per sequence, in FP32"),
         buffers=_buffers(network.value, model_type, workload),
         framework=framework,
         cache_shards=network.value.kv_heads if framework.splits_heads else None,
+        grows_with_context=bool(kv_cache.value) or _reads_tokens(network.value, model_type),
     )
 
 
@@ -156,13 +159,21 @@ def _kv_cache(sized: Figure[Network], model_type: ModelType, workload: Workload)
         )
     if sized.basis == "assumed":
         return Figure(size, "assumed", f"{why}; {sized.source}")
+    if framework.trims_windows and not network.windows_are_known:
+        return Figure(
+            size, "assumed", f"{why}; less if it has sliding windows, which {sized.source} does not show"
+        )
     return Figure(size, "derived", why)
+
+
+def _reads_tokens(network: Network, model_type: ModelType) -> bool:
+    return bool(network.ffn) and model_type.framework != "diffusers"
 
 
 def _buffers(network: Network, model_type: ModelType, workload: Workload) -> Figure[float]:
     batch, element_bytes = workload.batch.value, workload.weight_format.value.compute_bytes
     size, uses = 0.0, []
-    if network.ffn and model_type.framework != "diffusers":
+    if _reads_tokens(network, model_type):
         tokens = workload.context.value * batch
         tokens = min(tokens, workload.framework.value.prefill_chunk or tokens)
         size += tokens * (_HIDDEN_COPIES * network.hidden + _FFN_COPIES * network.ffn) * element_bytes

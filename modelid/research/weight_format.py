@@ -6,13 +6,13 @@ from typing import Any, Literal
 
 from modelid.errors import ModelIdError
 from modelid.fields import PRECISION_BITS
+from modelid.ops.dtypes import precision_of
 from modelid.research.figure import Figure
 from modelid.research.sizing.config import Config
 from modelid.research.sizing.network import Params
 
-FLOAT_PRECISIONS = ("FP64", "FP32", "BF16", "FP16")
-_TORCH_NAMES = {"float64": "FP64", "float32": "FP32", "bfloat16": "BF16", "float16": "FP16", "half": "FP16"}
-_OTHER_NAMES = {"f32": "FP32", "f16": "FP16", "8bit": "INT8", "4bit": "INT4", "nf4": "INT4", "mxfp4": "FP4"}
+_FLOAT_PRECISIONS = ("FP64", "FP32", "BF16", "FP16")
+_QUANT_NAMES = {"8bit": "INT8", "4bit": "INT4", "nf4": "INT4", "mxfp4": "FP4"}
 _FOUR_BIT_METHODS = ("awq", "gptq")
 _SCALE_BITS = 0.25  # per weight: a 16-bit scale and a zero point for each group of 128, rounded up
 
@@ -73,7 +73,7 @@ class WeightFormat:
 def format_of(precision: str, compute: str | None = None) -> WeightFormat:
     """The format for a precision. A quantised one computes in `compute` if that has 16 bits."""
     bits = PRECISION_BITS[precision]
-    if precision in FLOAT_PRECISIONS:
+    if precision in _FLOAT_PRECISIONS:
         return WeightFormat(precision, precision, bits, precision)
     if compute not in ("BF16", "FP16"):
         compute = "FP16" if precision.startswith("INT") else "BF16"
@@ -94,7 +94,7 @@ def parse_quant(text: str, compute: str | None = None) -> WeightFormat:
     name = text.strip().lower().replace("-", "")
     if name in _FOUR_BIT_METHODS:
         return replace(format_of("INT4", "FP16"), label=f"{name.upper()} INT4", method=name)
-    precision = _TORCH_NAMES.get(name) or _OTHER_NAMES.get(name) or name.upper()
+    precision = precision_of(name) or _QUANT_NAMES.get(name) or name.upper()
     if precision in PRECISION_BITS:
         return format_of(precision, compute)
     if GGUF_LABEL.fullmatch(precision):
@@ -107,12 +107,8 @@ def parse_quant(text: str, compute: str | None = None) -> WeightFormat:
 
 def declared_format(*sections: Config) -> Figure[WeightFormat] | None:
     """The format that a config states, in the first of its sections that does."""
-    names = [
-        str(section.get(key)).removeprefix("torch.")
-        for section in sections
-        for key in ("dtype", "torch_dtype")
-    ]
-    compute = next((_TORCH_NAMES[name] for name in names if name in _TORCH_NAMES), None)
+    stated = (precision_of(str(section.get(key))) for section in sections for key in ("dtype", "torch_dtype"))
+    compute = next((precision for precision in stated if precision in _FLOAT_PRECISIONS), None)
     for section in sections:
         if scheme := section.mapping("quantization_config") or section.mapping("quantization"):
             return _quantized_format(Config(scheme), compute)
@@ -137,7 +133,9 @@ def _quantized_format(scheme: Config, compute: str | None) -> Figure[WeightForma
     is_float = weights.get("type") == "float" or "fp" in named
     base = format_of(f"{'FP' if is_float else 'INT'}{4 if bits <= 4 else 8}", compute)
     label = f"{'FP' if is_float else 'INT'}{bits:g}"
-    if method and method.upper() != label:
+    if method and method.upper().endswith(label):
+        label = method.upper()
+    elif method:
         label = f"{method.upper()} {label}" if method in _FOUR_BIT_METHODS else f"{method} {label}"
     bits += _scale_bits(weights.get("group_size"), bits, is_float)
     found = replace(base, label=label, bits=bits, scope=_scope(scheme, method), method=method)

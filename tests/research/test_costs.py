@@ -155,3 +155,8 @@ def test_check_env_keeps_only_vendors_with_a_key(record, monkeypatch):
     assert record("gpt-4o", check_env=True)["options"] == []
     monkeypatch.setenv("OPENAI_API_KEY", "secret")
     assert [option["vendor"] for option in record("gpt-4o", check_env=True)["options"]] == ["OpenAI"]
+
+
+def test_prices_may_be_pasted_with_their_fence(record, save):
+    prices = save("```toml\n[providers.Modal.usd_per_hour]\nL4 =\xa00.01\n```\n", "prices.toml")
+    assert record(params="7B", prices=prices)["options"][0]["usd_per_hour"] == 0.01

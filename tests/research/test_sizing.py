@@ -222,6 +222,8 @@ def test_a_config_is_read_as_windows_saves_it(tmp_path, encoding):
         ('{"hidden_size": 64,', "invalid JSON.*line 1"),
         ("[1]", "expected a JSON object"),
         ({}, "hidden_size is missing.*--params"),
+        ({"_class_name": "FluxTransformer2DModel"}, "one part of a diffusers pipeline"),
+        ('{"hidden_size": 64, "hidden_size": 128}', "hidden_size appears twice"),
         ({**LLAMA_8B, "hidden_size": -1}, "hidden_size is -1"),
         ({**LLAMA_8B, "vocab_size": "many"}, "vocab_size is 'many'"),
         ({**LLAMA_8B, "hidden_size": 0}, "hidden_size is missing"),
@@ -232,3 +234,69 @@ def test_a_config_is_read_as_windows_saves_it(tmp_path, encoding):
 def test_an_unusable_config_names_its_fault(save, config, cause):
     with pytest.raises(ModelIdError, match=rf"config\.json: .*{cause}"):
         research_model(save(config))
+
+
+BERT_BASE = decoder("bert", 768, 12, 12, 3072, 30528, max_position_embeddings=512, type_vocab_size=2)
+LLAMA_2 = decoder("llama", 4096, 32, 32, 11008, 32000)
+ZAMBA = decoder(
+    "zamba2", 2560, 54, 32, 10240, 32000, attention_head_dim=160, mamba_d_state=64, n_mamba_heads=80,
+    num_mem_blocks=2, layers_block_type=(["mamba"] * 5 + ["hybrid"]) * 9,
+)  # fmt: skip
+LESS_COMMON = {
+    "Zamba2-2.7B": (2.66e9, "llm", "derived", ZAMBA),
+    "Switch-base-8": (619e6, "llm", "derived", {
+        "model_type": "switch_transformers", "d_model": 768, "d_ff": 3072, "num_heads": 12, "num_layers": 12,
+        "num_experts": 8, "encoder_sparse_step": 2, "decoder_sparse_step": 2, "vocab_size": 32128,
+    }),
+    "DETR-ResNet-101": (60.5e6, "object-detection", "derived", {
+        "model_type": "detr", "d_model": 256, "encoder_layers": 6, "encoder_ffn_dim": 2048, "num_heads": 8,
+        "backbone": "resnet101", "architectures": ["DetrForObjectDetection"],
+    }),
+    "DINOv3-7B": (6.72e9, "unknown", "derived", decoder(
+        "dinov3_vit", 4096, 40, 32, 8192, None, use_gated_mlp=True,
+    )),
+    "Jina-v2": (137e6, "embedding", "derived", {
+        **BERT_BASE, "feed_forward_type": "geglu", "position_embedding_type": "alibi",
+        "max_position_embeddings": 8192,
+    }),
+    "EmbeddingGemma": (303e6, "embedding", "derived", decoder(
+        "gemma3_text", 768, 24, 3, 1152, 262144, num_key_value_heads=1, use_bidirectional_attention=True,
+    )),
+    "an unlisted BERT": (109e6, "embedding", "assumed", {**BERT_BASE, "model_type": "brand_new"}),
+    "an unlisted GPT": (1.42e9, "llm", "assumed", decoder(
+        "brand_new", 2048, 24, 32, None, 51200, activation_function="gelu_new",
+    )),
+    "the first LLaVA-1.5": (7.06e9, "vlm", "assumed", {
+        **LLAMA_2, "mm_vision_tower": "clip", "mm_hidden_size": 1024,
+    }),
+    "Mixtral's params.json": (46.7e9, "llm", "assumed", {
+        "dim": 4096, "n_layers": 32, "hidden_dim": 14336, "n_heads": 32, "n_kv_heads": 8, "vocab_size": 32000,
+        "moe": {"num_experts": 8, "num_experts_per_tok": 2},
+    }),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("name", LESS_COMMON)
+def test_less_common_layouts_are_counted_and_say_how_surely(record, name):
+    params, kind, basis, config = LESS_COMMON[name]
+    found = record(config)
+    assert found["params"] == pytest.approx(params, rel=0.02)
+    assert (found["type"], found["basis"]["params"]["basis"]) == (kind, basis)
+
+
+def test_each_use_of_a_shared_attention_block_has_its_own_cache(record):
+    assert record(ZAMBA)["memory_gib"]["kv_cache"] == pytest.approx(9 * 2 * 5120 * 2 * 4096 / GIB, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("change", "more", "doubt"),
+    [
+        ({"talker_config": LLAMA_8B}, LLAMA_8B_PARAMS, "talker_config is counted only roughly"),
+        ({"codec_config": {"model_type": "mimi"}}, 0, "codec_config is not counted"),
+        ({"intermediate_size": None}, 32 * 3 * 4096 * 2048, "feed-forward width"),
+    ],
+)
+def test_a_count_with_a_gap_is_not_called_derived(record, change, more, doubt):
+    found = record({**LLAMA_8B, **change})
+    assert (found["params"], found["basis"]["params"]["basis"]) == (LLAMA_8B_PARAMS + more, "assumed")
+    assert doubt in found["warnings"][0]

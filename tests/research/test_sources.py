@@ -254,3 +254,19 @@ def test_the_real_hub(record, repo, params, kind, license_name):
     assert found["basis"]["params"] == {"basis": "read", "source": "the safetensors headers"}
     assert found["description"]
     assert found["memory_gib"]["kv_cache"] > 0
+
+
+def test_a_description_does_not_end_on_a_lead_in(hub, record):
+    card = "This model does one thing well. As the paper puts it:\n\n> Quoted."
+    found = record(hub.add("acme/x", {"README.md": card, "config.json": TINY}))
+    assert found["description"] == "This model does one thing well."
+
+
+def test_the_catalogues_cache_is_an_upper_bound_where_windows_would_be_trimmed(hub, record, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    cache = {
+        name: record("Qwen/Qwen3-8B", framework=name)["basis"]["kv_cache"]
+        for name in ("transformers", "vllm")
+    }
+    assert (cache["transformers"]["basis"], cache["vllm"]["basis"]) == ("assumed", "derived")
+    assert "sliding windows" in cache["transformers"]["source"]

@@ -1,5 +1,6 @@
 """What `modelid research` prints."""
 
+import io
 import json
 import re
 import subprocess
@@ -111,3 +112,39 @@ def test_a_local_config_needs_no_torch_hub_or_catalogue(save):
         [sys.executable, "-c", script, save(LLAMA_8B)], capture_output=True, text=True, cwd=root
     )
     assert (ran.stdout, ran.stderr) == ("0 set()\n", "")
+
+
+def test_an_ascii_terminal_gets_no_escapes(run, monkeypatch):
+    terminal = io.TextIOWrapper(io.BytesIO(), encoding="ascii")
+    monkeypatch.setattr(terminal, "isatty", lambda: True)
+    with monkeypatch.context() as patch:
+        patch.setenv("TERM", "xterm")
+        patch.setattr(sys, "stdout", terminal)
+        assert run("research", "--params", "7B", "--check-env").code == 0
+    shown = terminal.buffer.getvalue().decode()
+    assert "- OK Colab Pro" in shown
+    assert "- NO Modal" in shown
+    assert "\\u" not in shown
+
+
+def test_a_model_that_reads_no_tokens_is_given_no_context(save):
+    detector = {
+        "model_type": "detr",
+        "d_model": 256,
+        "encoder_layers": 6,
+        "encoder_ffn_dim": 2048,
+        "num_heads": 8,
+    }
+    assert "4,096" not in research_model(save(detector)).to_markdown()
+    assert "**Context**: 4,096" in research_model(params="7B").to_markdown()
+
+
+@pytest.mark.parametrize("params", ["1B", "2B", "3B", "4B"])
+def test_one_gpu_holds_what_the_summary_requires(params):
+    text = research_model(params=params).to_markdown()
+    required = re.search(r"VRAM Required\*\*: (\S+ GiB)", text)[1]
+    assert re.search(r"1 × RTX4090 +\| +(\S+ GiB)", text)[1] == required
+
+
+def test_a_format_is_named_once(record):
+    assert record({**LLAMA_8B, "quantization_config": {"quant_method": "mxfp4"}})["weight_format"] == "MXFP4"

@@ -1,5 +1,6 @@
 """Every way to run one benchmark, cheapest first, and why the other providers are out."""
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -160,7 +161,16 @@ def _rented(
         note = f"{count // machine} machines of {machine}" if count > machine else None
         run = f"{need.minutes} minutes"
         options.append(
-            Option(name, gpu, count, round(hourly, 6), round(total, 6), run, round(each, 2), note=note)
+            Option(
+                name,
+                gpu,
+                count,
+                round(hourly, 6),
+                round(total, 6),
+                run,
+                math.ceil(each * 100) / 100,
+                note=note,
+            )
         )
     return options, None if options else "too large for one of its machines"
 

@@ -10,6 +10,7 @@ from modelid.errors import ModelIdError
 
 _MAX_LAYERS = 10_000
 _MAX_SIZE = 1 << 40
+_BERT_KEYS = ("type_vocab_size", "attention_probs_dropout_prob")
 
 # The first name of each is transformers' usual one, and the one that the formulas ask for.
 _SYNONYMS = {
@@ -45,6 +46,7 @@ _SYNONYMS = {
             "n_groups mamba_n_groups mamba_ngroups",
             "mamba_num_heads mamba_n_heads n_mamba_heads",
             "num_channels in_channels in_chans",
+            "hidden_act activation_function",
         ),
     )
 }
@@ -71,11 +73,14 @@ class Config:
         self.values = values
         self.model_type = str(values.get("model_type") or model_type)
         self._defaults = _architectures().get(self.model_type, {})
+        if not self._defaults and any(key in values for key in _BERT_KEYS):
+            # It takes BERT's traits, but not its sizes.
+            self._defaults = {key: True for key, value in _architectures()["bert"].items() if value is True}
 
     @property
     def is_known(self) -> bool:
         """Whether the formulas were written with this architecture in mind."""
-        return bool(self._defaults)
+        return self.model_type in _architectures()
 
     @property
     def class_name(self) -> str:

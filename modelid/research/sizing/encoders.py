@@ -7,7 +7,8 @@ from modelid.errors import ModelIdError
 from modelid.research.sizing.config import Config
 from modelid.research.sizing.network import LayerCache, Network, Params
 
-_RESNET50_BACKBONE = 23_454_912  # DETR's default backbone, which its config names but does not describe
+# Backbones that a detector's config names but does not describe: their parameters and last width.
+_BACKBONES = {"resnet18": (11_166_912, 512), "resnet50": (23_454_912, 2048), "resnet101": (42_394_816, 2048)}
 
 
 def width_of(config: Config) -> int:
@@ -27,7 +28,8 @@ def encoder_params(config: Config) -> int:
     depth = config.depth("layers", 0) or config.depth()
     # SigLIP ends in an attention-pooling head of the size of one layer.
     depth += config.depth("num_global_layers", 0) + config.flag("vision_use_head")
-    layers = depth * _layer(hidden, ffn, 3 if config.get("gated_encoder") else 2)
+    is_gated = config.get("gated_encoder") or config.flag("use_gated_mlp")
+    layers = depth * _layer(hidden, ffn, 3 if is_gated else 2)
     if period := config.size("cross_attention_frequency", 0):
         layers += math.ceil(depth / period) * 2 * hidden * (hidden + config.size("encoder_hidden_size"))
     return layers + _front_end(config, hidden)
@@ -95,7 +97,7 @@ def size_staged(config: Config) -> Network:
                 depth * (block + 4 * width) - entry * (width - before) + before * width * (before != width)
             )
     else:
-        per_block = 8 if config.model_type == "convnext" else 12
+        per_block = 8 if config.model_type.startswith("convnext") else 12
         total = sum(depth * (per_block * width + 50) * width for depth, width in stages)
         total += sum(4 * before * width for before, width in pairwise(widths))
     head = widths[-1] * len(config.mapping("id2label"))
@@ -120,25 +122,51 @@ def size_encoder_decoder(config: Config) -> Network:
         outside += _front_end(config, hidden) + hidden * config.size("max_position_embeddings", 0)
     elif config.get("learned_positions"):
         outside += 2 * hidden * config.size("max_position_embeddings", 0)
-    elif config.model_type == "detr":
-        if "resnet101" in str(config.get("backbone") or config.mapping("backbone_config").get("backbone")):
-            raise ModelIdError("the config does not describe its backbone")
-        outside += _RESNET50_BACKBONE + 2048 * hidden
+    elif config.get("backbone") or config.get("backbone_config"):
+        backbone, width = _backbone(config)
+        outside += backbone + width * hidden
+    widths = (encoding, ffn), (decoding, config.size("decoder_ffn_dim", ffn))
+    dense = matrices * hidden * sum(depth * width for depth, width in widths)
+    steps = (config.size(key, 0) for key in ("encoder_sparse_step", "decoder_sparse_step"))
+    one_expert_each = (
+        matrices
+        * hidden
+        * sum(depth // step * width for (depth, width), step in zip(widths, steps, strict=True) if step)
+    )
+    experts = config.size("num_experts", 1)
     params = Params(
         attention=4 * hidden * inner * (encoding + 2 * decoding),
-        feed_forward=matrices * hidden * (encoding * ffn + decoding * config.size("decoder_ffn_dim", ffn)),
+        feed_forward=dense - one_expert_each,
+        experts=experts * one_expert_each,
         unquantized=outside,
     )
+    idle = max(0, experts - config.size("num_experts_per_tok", 2)) * one_expert_each
     cross = LayerCache(2 * inner, fixed_tokens=config.size("max_source_positions", 0) or None)
     return Network(
         params,
+        active_params=params.total - idle if idle else None,
         tied_head=vocab * hidden if tied else 0,
         layers=encoding + decoding,
         hidden=hidden,
-        ffn=ffn,
+        ffn=ffn if vocab else 0,
         vocab=vocab,
         kv_heads=heads,
         cache=(LayerCache(2 * inner), cross) * decoding if vocab else (),
         max_context=(config.size("max_position_embeddings", 0) or None) if vocab else None,
         features=(f"encoder-decoder ({encoding} + {decoding} layers)",) if decoding else (),
     )
+
+
+def _backbone(config: Config) -> tuple[int, int]:
+    """A detector's convolutional backbone: its parameters and its last width."""
+    described = config.section("backbone_config")
+    # Detectors have types of their own for ResNet, such as `rt_detr_resnet`.
+    if described and described.model_type.endswith("resnet"):
+        described = described.overlay({"model_type": "resnet"})
+    if described and described.get("staged"):
+        network = size_staged(described.overlay({"id2label": None}))
+        return network.params.total, network.hidden
+    name = str((described and described.get("backbone")) or config.get("backbone"))
+    if name not in _BACKBONES:
+        raise ModelIdError("the config does not describe its backbone")
+    return _BACKBONES[name]

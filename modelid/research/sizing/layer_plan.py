@@ -22,6 +22,7 @@ class Layer:
     feed_forward: FeedForward | None
     config: Config
     shares_cache: bool = False
+    shares_weights: bool = False
 
 
 def plan_layers(config: Config) -> list[Layer]:
@@ -34,9 +35,11 @@ def plan_layers(config: Config) -> list[Layer]:
         mixer = _mixer(config, index, name)
         own = config.overlay(_overrides(config, index, mixer, index >= first_sharing))
         feed_forward = _feed_forward(own, index, name)
-        layers.append(
-            Layer(None if own.get("no_attention") else mixer, feed_forward, own, index >= first_sharing)
+        is_shared = bool(config.get("shared_blocks")) and names[:index].count("hybrid") >= config.size(
+            "num_mem_blocks", 1
         )
+        mixer = None if own.get("no_attention") else mixer
+        layers.append(Layer(mixer, feed_forward, own, index >= first_sharing, is_shared))
     return layers
 
 
@@ -52,6 +55,8 @@ def _layer_names(config: Config) -> list[str]:
     if isinstance(pattern := config.get("sliding_window_pattern"), str) and not config.get("layer_types"):
         return ["sliding" if letter == "L" else "attention" for letter in pattern]
     listed = config.sequence("layer_types") or config.sequence("layers_block_type")
+    if not listed and config.get("shared_blocks"):
+        raise ModelIdError("layers_block_type is missing")
     if not listed and config.model_type == "recurrent_gemma":
         return ["sliding" if kind == "attention" else str(kind) for kind in config.sequence("block_types")]
     return [str(name) for name in listed]
@@ -62,7 +67,7 @@ def _mixer(config: Config, index: int, name: str) -> Mixer | None:
         return None
     if index in config.sequence("cross_attention_layers"):
         return "cross"
-    if config.model_type == "falcon_h1":
+    if config.model_type == "falcon_h1" or (name == "hybrid" and config.get("shared_blocks")):
         return "parallel"
     if any(word in name for word in _RECURRENT_NAMES) if name else _is_recurrent(config, index):
         return "recurrent"
@@ -89,7 +94,7 @@ def _is_recurrent(config: Config, index: int) -> bool:
 
 
 def _feed_forward(config: Config, index: int, name: str) -> FeedForward | None:
-    if config.get("no_feed_forward"):
+    if config.get("no_feed_forward") or (config.get("shared_blocks") and name != "hybrid"):
         return None
     if config.get("single_block_layers"):
         return "dense" if name == "mlp" else "experts" if name == "moe" else None

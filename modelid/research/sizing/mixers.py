@@ -38,7 +38,8 @@ def attention(config: Config, *, shares_cache: bool = False) -> Block:
     biases = queries + projected + hidden if config.get("biased") else 0
     # The first DeBERTa projects relative positions with a query and a key matrix of their own.
     relative = 2 * hidden if config.get("pos_att_type") and not config.flag("share_att_key") else 0
-    return Block(hidden * (queries + projected + heads * value_dim + relative) + biases, cached)
+    source = 2 * hidden if config.get("shared_blocks") else hidden  # a shared block also sees the embedding
+    return Block(source * (queries + projected) + hidden * (heads * value_dim + relative) + biases, cached)
 
 
 def _latent_attention(config: Config) -> Block:

@@ -1,16 +1,21 @@
 """Size the whole model that a config describes."""
 
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
 from modelid.errors import ModelIdError
 from modelid.fields import format_params
 from modelid.research.figure import Figure
 from modelid.research.sizing import encoders
 from modelid.research.sizing.config import Config
 from modelid.research.sizing.network import Network
-from modelid.research.sizing.stack import size_stack
+from modelid.research.sizing.stack import size_stack, states_feed_forward
 
 _TEXT_SECTIONS = ("text_config", "llm_config", "language_config")
 _ENCODER_SECTIONS = {
     "vision_config": "image",
+    "visual": "image",
     "img_processor": "image",
     "audio_config": "audio",
     "audio_processor": "audio",
@@ -19,6 +24,9 @@ _ENCODER_SECTIONS = {
 }
 # For an encoder that its config names but does not describe: the size of Whisper-large's, or of a ViT-H.
 _UNDESCRIBED_ENCODER = 650_000_000
+_USUAL_TOWER_DEPTH = 27  # SigLIP's; CLIP's ViT-L has 24 layers
+# Sections that are counted elsewhere, or are too small to matter.
+_COUNTED = re.compile("|".join((*_TEXT_SECTIONS, *_ENCODER_SECTIONS, "thinker|attn|ffn|slice|.*project")))
 
 
 def text_section(config: Config) -> Config:
@@ -41,16 +49,21 @@ def size_model(config: Config) -> Figure[Network]:
     Raises:
         ModelIdError: A size is missing or makes no sense.
     """
-    config = config.section("thinker_config") or config
+    if config.values.get("_class_name") and not config.model_type:
+        raise ModelIdError("it is one part of a diffusers pipeline, which is sized from its folder or Hub id")
+    outer, config = config, config.section("thinker_config") or config
     text = text_section(config)
     network = _size_part(text)
-    doubts = (
-        []
-        if text.is_known
-        else [f"counted as a standard transformer, as type {text.model_type!r} is new to modelid"]
-    )
-    if not config.section(*_TEXT_SECTIONS) and network.vocab and not text.states("hidden_size"):
-        doubts.append("the config gives no sizes, so its class's defaults stand in")
+    doubts = list(_doubts(config, text, network))
+    for key, params in _other_networks(outer):
+        if params:
+            network = network.with_encoder(params, f"{key.removesuffix('_config')} ({format_params(params)})")
+        doubts.append(f"its {key} is {'counted only roughly' if params else 'not counted'}")
+    # The first LLaVAs name their image encoder, and give only its width.
+    if config.get("mm_vision_tower") and not config.section("vision_config"):
+        tower = {"hidden_size": config.get("mm_hidden_size"), "num_hidden_layers": _USUAL_TOWER_DEPTH}
+        config = config.overlay({"vision_config": tower})
+        doubts.append("the config does not give the image encoder's depth")
     for key, medium in _ENCODER_SECTIONS.items():
         if (encoder := config.section(key)) is None:
             continue
@@ -67,11 +80,39 @@ def size_model(config: Config) -> Figure[Network]:
     return Figure(network, "derived", "from the config's sizes")
 
 
+def _doubts(config: Config, text: Config, network: Network) -> Iterator[str]:
+    if not text.is_known:
+        why = f"type {text.model_type!r} is new to modelid" if text.model_type else "it has no model_type"
+        yield f"counted as a standard transformer, as {why}"
+    elif network.vocab and not states_feed_forward(text):
+        yield "the config does not give the feed-forward width"
+    if not config.section(*_TEXT_SECTIONS) and network.vocab and not text.states("hidden_size"):
+        yield "the config gives no sizes, so its class's defaults stand in"
+
+
+def _other_networks(config: Config) -> Iterator[tuple[str, int]]:
+    """Parts that the formulas have no place for, such as a speech decoder; 0 for one that cannot be sized."""
+    for key in config.values:
+        section = config.section(key)
+        if section is None or not section.model_type or _COUNTED.match(key):
+            continue
+        if key == "backbone_config" and _is_encoder_decoder(text_section(config)):
+            continue
+        part, params = text_section(section), 0
+        with suppress(ModelIdError):
+            params = _size_part(part).params.total if part.states("hidden_size") else 0
+        yield key, params
+
+
+def _is_encoder_decoder(config: Config) -> bool:
+    return config.flag("encoder_decoder") or config.flag("is_encoder_decoder")
+
+
 def _size_part(config: Config) -> Network:
     if config.get("staged"):
         return encoders.size_staged(config)
     if config.get("patch_encoder") or config.get("waveform_encoder"):
         return encoders.size_encoder(config)
-    if config.get("encoder_decoder") or config.flag("is_encoder_decoder"):
+    if _is_encoder_decoder(config):
         return encoders.size_encoder_decoder(config)
     return size_stack(config)

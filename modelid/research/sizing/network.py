@@ -58,6 +58,7 @@ class Network:
         kv_heads: How many ways tensor parallelism can split the cache.
         state: Elements of recurrent state per sequence, over all layers.
         ffn: The feed-forward width that one token passes through.
+        windows_are_known: False where the source does not say which layers have a sliding window.
     """
 
     params: Params
@@ -72,6 +73,7 @@ class Network:
     state: int = 0
     max_context: int | None = None
     features: tuple[str, ...] = ()
+    windows_are_known: bool = True
 
     def with_encoder(self, params: int, feature: str) -> "Network":
         """The network with an image or audio encoder in front."""

@@ -10,12 +10,11 @@ from modelid.research.sizing.layer_plan import Layer, plan_layers
 from modelid.research.sizing.network import LayerCache, Network, Params
 
 _IMAGE_TOKENS = 4 * 1601  # what Llama 3.2 Vision's cross-attention sees of one image: four tiles
+_UNGATED_ACTIVATIONS = ("gelu", "gelu_new", "relu", "relu2")
 
 
 def size_stack(config: Config) -> Network:
-    # DBRX and MPT keep their attention and feed-forward sizes in sections of their own.
-    nested = {**config.mapping("attn_config"), **config.mapping("ffn_config")}
-    config = config.overlay({k: v for k, v in nested.items() if k not in ("model_type", "hidden_size")})
+    config = _flattened(config)
     hidden, vocab = config.size("hidden_size"), config.size("vocab_size")
     layers = plan_layers(config)
     repeats = config.size("sublayers", 1)
@@ -54,19 +53,50 @@ def size_stack(config: Config) -> Network:
     return replace(network, features=_features(network, layers, attending))
 
 
+def states_feed_forward(config: Config) -> bool:
+    """Whether the feed-forward width is known. Only ungated blocks have a usual one: four times as wide."""
+    config = _flattened(config)
+    widths = ("intermediate_size", "intermediate_size_mlp", "moe_intermediate_size", "block_configs")
+    return any(map(config.get, (*widths, "single_block_layers", "shared_blocks"))) or not _is_gated(config)
+
+
+def _flattened(config: Config) -> Config:
+    """DBRX, MPT and Mistral's `params.json` keep some of a layer's sizes in sections of their own."""
+    nested = {**config.mapping("attn_config"), **config.mapping("ffn_config"), **config.mapping("moe")}
+    return config.overlay({k: v for k, v in nested.items() if k not in ("model_type", "hidden_size")})
+
+
+def _is_gated(config: Config) -> bool:
+    activation = str(config.get("feed_forward_type") or config.get("hidden_act"))
+    if activation.endswith("glu"):
+        return True
+    # Gemma gates a GELU too, but like other gated models it has RMS norms.
+    looks_plain = activation in _UNGATED_ACTIVATIONS and not config.states("rms_norm_eps")
+    return not config.get("plain_mlp") and (config.is_known or not looks_plain)
+
+
 def _generates(config: Config) -> bool:
     """Whether it has an output head: a decoder saved as an embedder or a classifier has none."""
     name = config.class_name
-    headless = name.endswith("Classification") or name == f"{config.model_type.capitalize()}Model"
-    return not config.get("encoder_only") and not headless
+    if not config.is_known and name.endswith("ForCausalLM"):
+        return True
+    headless = (
+        name.endswith(("Classification", "RewardModel")) or name == f"{config.model_type.capitalize()}Model"
+    )
+    return not (config.get("encoder_only") or config.get("use_bidirectional_attention") is True or headless)
 
 
 def _mixer_blocks(layer: Layer) -> list[mixers.Block]:
     blocks = []
     if layer.mixer not in (None, "recurrent"):
-        blocks.append(mixers.attention(layer.config, shares_cache=layer.shares_cache))
+        block = mixers.attention(layer.config, shares_cache=layer.shares_cache)
+        blocks.append(replace(block, params=0) if layer.shares_weights else block)
     if layer.mixer in ("recurrent", "parallel"):
         blocks.append(mixers.recurrent(layer.config))
+    if layer.mixer == "parallel" and layer.config.get("shared_blocks"):
+        blocks.append(
+            mixers.Block(layer.config.size("hidden_size") ** 2)
+        )  # projects the shared block's output
     return blocks
 
 
@@ -91,10 +121,10 @@ def _dense_width(config: Config) -> int:
 
 def _feed_forward(layer: Layer) -> tuple[Params, int, int]:
     """The layer's feed-forward parameters, how many of them a token skips, and the width that it uses."""
-    if layer.feed_forward is None:
+    if layer.feed_forward is None or layer.shares_weights:
         return Params(), 0, 0
     config = layer.config
-    hidden, matrices = config.size("hidden_size"), 2 if config.get("plain_mlp") else 3
+    hidden, matrices = config.size("hidden_size"), 3 if _is_gated(config) else 2
     if layer.feed_forward == "dense":
         width = _dense_width(config)
         return (
@@ -121,7 +151,8 @@ def _embedding(config: Config) -> tuple[int, int]:
     hidden, layers = config.size("hidden_size"), config.depth(default=0)
     width = config.size("embedding_size", 0) or config.size("word_embed_proj_dim", hidden)
     extras = hidden * (2 if config.get("biased") else 1) + (width * hidden if width != hidden else 0)
-    if config.get("learned_positions") and config.get("position_biased_input") is not False:
+    is_absolute = config.get("position_embedding_type") not in ("alibi", "rope", "rotary")
+    if config.get("learned_positions") and is_absolute and config.get("position_biased_input") is not False:
         extras += (config.size("max_position_embeddings", 0) + config.size("type_vocab_size", 0)) * width
     if config.model_type in ("albert", "bert", "camembert", "mpnet", "roberta", "xlm-roberta"):
         extras += hidden * (hidden + 1)  # the pooler

@@ -100,6 +100,8 @@ def _description(text: str) -> str | None:
     # An opening sentence that says what the model is beats any later section.
     if opening and (not chosen or re.search(r"\b(is an?|are an?|model)\b", opening[:120])):
         chosen = opening
+    if chosen and chosen.endswith(":") and ". " in chosen:
+        chosen = chosen[: chosen.rindex(". ") + 1]  # the last sentence led into a list or a quotation
     return shorten(chosen) if chosen else None
 
 

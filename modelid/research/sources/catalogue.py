@@ -106,5 +106,6 @@ def network_of(
         cache=(LayerCache(width),) * attending,
         max_context=entry.context if entry else None,
         features=(f"mixture of {sizes.experts} experts",) if sizes.experts else (),
+        windows_are_known=False,
     )
     return Figure(network, "read", source)

@@ -30,13 +30,14 @@ def apply_config(facts: ModelFacts, values: dict[str, Any]) -> None:
         facts.network = size_model(config)
         facts.params = Figure(facts.network.value.params.total, facts.network.basis, facts.network.source)
     except ModelIdError as error:
-        facts.gap = f"its parameters cannot be counted from the config: {error}"
+        facts.gap = f"the config cannot be sized: {error}"
     if kind := _type_of(config, name, facts.network.value if facts.network else None):
         facts.type_hint = Figure(kind, "derived", "from the architecture")
 
 
 def _type_of(config: Config, name: str, network: Network | None) -> str | None:
-    if network and network.cache and config.section("vision_config", "img_processor"):
+    sees = config.section("vision_config", "visual", "img_processor") or config.get("mm_vision_tower")
+    if network and network.cache and sees:
         return "vlm"
     if named := type_in_name(name):
         return named

@@ -116,7 +116,7 @@ class Lookup:
         else:
             if facts.network or not (checkpoint := find_checkpoint(facts.name) or find_sibling(facts.name)):
                 return facts
-            cause = "its files do not give all its sizes"
+            cause = f"the files of {facts.name} do not give all its sizes"
         facts.warnings.append(f"{cause}; falling back to the catalogue's entry {checkpoint.name}")
         apply_checkpoint(facts, checkpoint)
         return facts

@@ -10,20 +10,14 @@ from dataclasses import dataclass
 import msgspec
 
 from modelid.errors import ModelIdError
+from modelid.ops.dtypes import precision_of
 from modelid.research.sources.repository import Repository
 
 _FIRST_READ = 1 << 17
 _MAX_HEADER = 100_000_000  # the format's own limit
 _PARALLEL_READS = 8
 
-_PRECISIONS = {
-    "F64": "FP64",
-    "F32": "FP32",
-    "F16": "FP16",
-    "BF16": "BF16",
-    "F8_E4M3": "FP8",
-    "F8_E5M2": "FP8",
-}
+_FP8_DTYPES = ("F8_E4M3", "F8_E5M2")  # F8_E8M0 holds only scales
 _BUFFER = re.compile(
     r"(?:^|\.)(?:att(?:n|ention)\.bias|masked_bias|causal_mask|position_ids|inv_freq|running_mean|running_var"
     r"|num_batches_tracked|relative_position_index)$"
@@ -86,6 +80,6 @@ def main_precision(elements_by_dtype: Iterable[tuple[str, int]]) -> str | None:
     """The floating-point precision that holds the most elements."""
     totals: Counter[str] = Counter()
     for dtype, elements in elements_by_dtype:
-        if dtype in _PRECISIONS:
-            totals[_PRECISIONS[dtype]] += elements
+        if precision := "FP8" if dtype in _FP8_DTYPES else precision_of(dtype):
+            totals[precision] += elements
     return totals.most_common(1)[0][0] if totals else None
