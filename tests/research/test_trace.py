@@ -70,3 +70,9 @@ def test_a_denoiser_brings_text_encoders_and_a_vae():
     facts = identified("Diffusion", "13B", params=12 * 10**9)
     assert (facts.type_hint.value, facts.network.value.cache) == ("image-gen", ())
     assert facts.companions.value > 4 * 10**9
+
+
+def test_of_several_candidates_the_largest_is_assumed_and_none_gives_its_name():
+    facts = identified("GPT-2", "base", ("distilgpt2", "gpt2"))
+    assert (facts.params.value, facts.params.basis) == (124_439_808, "assumed")
+    assert (facts.name, facts.url) == ("GPT-2 (run.json)", None)

@@ -3,7 +3,7 @@
 import math
 from pathlib import Path
 
-from modelid.catalog import find_checkpoint
+from modelid.catalog import Checkpoint, find_checkpoint
 from modelid.fields import (
     DOMAINS,
     PRECISIONS,
@@ -24,6 +24,7 @@ from modelid.research.weight_format import format_of
 _SOURCE = "the trace"
 _LARGEST_ASSUMED = 10**12  # the top bucket has no upper edge
 _CANDIDATES_SHOWN = 5
+_SAME_SIZE = 0.97
 
 
 def facts_from_trace(path: Path) -> ModelFacts:
@@ -58,11 +59,11 @@ def facts_from_identification(found: Identification, label: str) -> ModelFacts:
     if domain:
         facts.type_hint = catalogue.type_of(domain, info["model"], _SOURCE)
     scale = info["scale"]
-    if match := next((entry for entry in relatives if SCALES[scale_index(entry.params)] == scale), None):
-        facts.name = f"{match.name} ({label})"
-        facts.params = Figure(match.params, "derived", f"the trace fits {match.name} in the catalogue")
-        facts.network = catalogue.network_of(match, match.params, domain, "the catalogue")
-        facts.url = f"https://huggingface.co/{match.repo}" if match.repo else None
+    if fitting := [entry for entry in relatives if SCALES[scale_index(entry.params)] == scale]:
+        _apply_fitting(facts, fitting, domain)
+        if len(fitting) == 1:
+            facts.name = f"{fitting[0].name} ({label})"
+            facts.url = f"https://huggingface.co/{fitting[0].repo}" if fitting[0].repo else None
     else:
         facts.params = _params(scale, geometry.params)
         if facts.params:
@@ -74,6 +75,17 @@ def facts_from_identification(found: Identification, label: str) -> ModelFacts:
     if facts.companions and (seen := sum(filter(None, companions))) > facts.companions.value:
         facts.companions = Figure(seen, "derived", f"with {format_params(seen)} more in its other components")
     return facts
+
+
+def _apply_fitting(facts: ModelFacts, fitting: list[Checkpoint], domain: str | None) -> None:
+    """Size it as the largest checkpoint that it fits: without counts, a trace does not show depth."""
+    largest = max(fitting, key=lambda entry: entry.params)
+    if all(entry.params > _SAME_SIZE * largest.params for entry in fitting):
+        facts.params = Figure(largest.params, "derived", f"the trace fits {largest.name} in the catalogue")
+    else:
+        why = f"{largest.name}, the largest of the checkpoints that the trace fits"
+        facts.params = Figure(largest.params, "assumed", why)
+    facts.network = catalogue.network_of(largest, largest.params, domain, "the catalogue")
 
 
 def _params(scale: str, counted: int | None) -> Figure[int] | None:
