@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from modelid.errors import ModelIdError
-from modelid.readers.stream import decode_text, wide_encoding
+from modelid.text_encoding import decode_any
 
 # Far above any config, profile or log; it stops a profiler trace that was passed by mistake.
 MAX_TEXT_BYTES = 32 << 20
@@ -16,8 +16,7 @@ _FENCED = re.compile(r"```\w*\n(.*)```\s*", re.DOTALL)
 
 def decode(content: bytes) -> str:
     """Text with `\\n` line ends and plain spaces."""
-    encoding = wide_encoding(content)
-    text = content.decode(encoding, "replace") if encoding else decode_text(content)
+    text = decode_any(content)
     # Text that is pasted from a web page has no-break spaces.
     return text.replace("\r\n", "\n").replace("\r", "\n").replace("\xa0", " ").rstrip("\x1a\0")
 

@@ -20,8 +20,9 @@ from modelid.errors import ModelIdError
 from modelid.learn import plots
 from modelid.learn.bundle_folder import check_destination
 from modelid.learn.corpus import Base
-from modelid.learn.fit import Fitted, Settings
+from modelid.learn.fit import Fitted
 from modelid.learn.scoring import summarize
+from modelid.learn.settings import Settings
 from modelid.learn.train import train_bundle
 
 _CHECKOUT = Path(__file__).parent.parent

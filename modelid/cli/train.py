@@ -18,6 +18,7 @@ from modelid.cli.fit_options import (
 )
 from modelid.errors import ModelIdError
 from modelid.files import shipped
+from modelid.learn.settings import Settings
 from modelid.mlflow_store import INSTALL_HINT
 
 if TYPE_CHECKING:
@@ -35,8 +36,8 @@ def train(
     no_base: Annotated[
         bool, typer.Option("--no-base", help="Fit on these traces alone, without the shipped corpus.")
     ] = False,
-    target_error: TargetError = 0.03,
-    seed: Seed = 0,
+    target_error: TargetError = Settings.target_error,
+    seed: Seed = Settings.seed,
     tracking_uri: TrackingUri = None,
     register: Register = None,
 ) -> None:
@@ -65,7 +66,6 @@ def train(
 
     # Only now, so that bad labels are reported without the wait for scikit-learn.
     from modelid.cli.score_tables import run_summary
-    from modelid.learn.fit import Settings
     from modelid.learn.train import train_bundle
 
     console.note(f"Fitting on {len(traces.examples)} of your traces and {len(base.captures)} shipped ones")

@@ -145,7 +145,8 @@ def _read_manifest(folder: Path) -> Manifest:
         versions = msgspec.json.decode(text, type=_Versions)
         if versions.format > BUNDLE_FORMAT or versions.featurizer > FEATURIZER_VERSION:
             raise ModelIdError(
-                f"{folder}: made by a newer modelid (format {versions.format}, featurizer {versions.featurizer}; "
+                f"{folder}: made by a newer modelid "
+                f"(format {versions.format}, featurizer {versions.featurizer}; "
                 f"this release reads up to {BUNDLE_FORMAT} and {FEATURIZER_VERSION}); upgrade modelid"
             )
         manifest = msgspec.json.decode(text, type=Manifest)

@@ -45,9 +45,11 @@ def ballots(clues: Clues, hunch: Hunch) -> dict[str, Ballot]:
     }
 
 
-def reconcile(scores: Probabilities) -> Probabilities:
-    """Make answers that exclude each other add up to at most 1; a family and its lineage can both be right."""
+def reconcile(scores: Probabilities, clues: Clues) -> Probabilities:
+    """Make answers that exclude each other add up to at most 1. A family and its lineage can both hold."""
     result = dict(scores)
+    if "family" in scores:
+        result["family"] = {p.name: min(scores["family"][p.name], p.ceiling) for p in clues.proposals}
     is_model = 1.0
     for name in (*CLASS_FIELDS, "precision", "scale"):
         if name not in scores:
@@ -57,7 +59,7 @@ def reconcile(scores: Probabilities) -> Probabilities:
         factor = is_model / total if name == "scale" else 1 / max(total, 1)
         result[name] = {answer: p * factor for answer, p in scores[name].items()}
         is_model = min(is_model, 1 - result[name].get(NO_MODEL, 0))
-    return result
+    return {name: {} if name in clues.unshown else answers for name, answers in result.items()}
 
 
 @dataclass(frozen=True)
@@ -90,12 +92,9 @@ class Classifiers:
 
     def probabilities(self, clues: Clues) -> Probabilities:
         [hunch] = self.hunches(clues.features[None])
-        return reconcile(
-            {
-                name: dict(
-                    zip(ballot.answers, self.rankers[name].probability(ballot.rows).tolist(), strict=True)
-                )
-                for name, ballot in ballots(clues, hunch).items()
-                if name in self.rankers
-            }
-        )
+        scores = {
+            name: dict(zip(ballot.answers, self.rankers[name].probability(ballot.rows).tolist(), strict=True))
+            for name, ballot in ballots(clues, hunch).items()
+            if name in self.rankers
+        }
+        return reconcile(scores, clues)

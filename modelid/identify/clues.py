@@ -33,14 +33,17 @@ RANKER_COLUMNS = {
     "domain": _CLASS_COLUMNS,
     "architecture": _CLASS_COLUMNS,
     "scale": {
-        "inside_estimate": 1, "above_estimate": 0, "inside_regression": 1, "inside_regression_z": 1,
-        "above_regression": 0, "vote": 1, "inside_top_fit": 1, "above_top_fit": 0, "bucket": 0, "spread": 0,
-        "anchored": 0, "hidden_experts": 0, "companions": 0, "fit_over_estimate": 0, **_CONTEXT,
+        "inside_count": 1, "inside_estimate": 1, "above_estimate": 0,
+        "inside_regression": 1, "inside_regression_z": 1,
+        "above_regression": 0, "vote": 1, "exact_vote": 1, "inside_top_fit": 1, "above_top_fit": 0,
+        "spread": 0, "anchored": 0, "hidden_experts": 0, "companions": 0,
+        "fit_over_estimate": 0, "exact_share": 0, "countable": 0, **_CONTEXT,
     },
     "precision": {
         "work": 1, "work_of_its_width": 1, "activations": 0, "kernels": 1, "elements": 1, "opaque": 1,
-        "quantizer": 0, "published_in": 0, "bits": 0, "is_integer": 0, "multiplies": 0, "has_work": 0, "has_kernels": 0,
-        "narrow_kernels": 0, "narrow_work": 0, "hides_format": 0, "hidden_experts": 0, "replayed": 0,
+        "quantizer": 0, "published_in": 0, "bits": 0, "is_integer": 0, "multiplies": 0, "has_work": 0,
+        "has_kernels": 0, "narrow_kernels": 0, "narrow_work": 0, "hides_format": 0, "hidden_experts": 0,
+        "replayed": 0,
     },
     "family": {
         "vote": 1, "score": 1, "its_explained": 1, "its_recall": 1, "its_rarity": 1, "margin": 1, "named": 1,
@@ -52,44 +55,53 @@ RANKER_COLUMNS = {
 _UPPER = np.log10(np.minimum(list(SCALE_UPPER_EDGES.values()), 1e14))
 _LOWER = np.concatenate([[0.0], _UPPER[:-1]])
 _ABSENT = -9.0
+# How far a family's probability may exceed its share among the checkpoints that fit.
+_CEILING_SLACK = 0.15
+# A checkpoint that shares less of the trace says nothing of its size.
+_LEAST_EXPLAINED = 0.55
 
 
 @dataclass(frozen=True)
 class Proposal:
-    """A name for the model field, with the columns that do not depend on the forests."""
+    """A name for the model field, with the columns that do not depend on the forests.
+
+    `ceiling` bounds its probability. The corpus has runs of only some of the catalogue, and so cannot
+    teach that an unrelated checkpoint with the very same shapes is as likely.
+    """
 
     name: str
     domain: str
     columns: tuple[float, ...]
+    ceiling: float
 
 
 @dataclass(frozen=True)
 class Clues:
-    """All that the classifiers need of one trace. Votes map a class to (share, best score, named)."""
+    """All that the classifiers need of one trace. Votes map a class to (share, best score, named).
+
+    `unshown` names the rankers that the trace has no evidence for: they could only repeat the corpus's mix.
+    """
 
     features: Rows
     context: tuple[float, ...]
     domain_votes: Mapping[str, tuple[float, float, float]]
     architecture_votes: Mapping[str, tuple[float, float, float]]
     log_estimate: float
+    countable: int
     log_top_fit: float
     scale_votes: Rows
     scale_context: tuple[float, ...]
     precision_rows: Rows
     proposals: tuple[Proposal, ...]
+    unshown: tuple[str, ...]
 
 
 def gather_clues(ops: CanonicalOps, sizes: Sizes, match: Match) -> Clues:
     top = match.fits[0] if match.fits else None
     quality = (top.score, top.explained, top.recall, top.count_error, top.rarity) if top else (0.0,) * 5
     partial = ops.table.truncated + 2 * ops.replayed
-    sized = [fit for fit in match.fits if fit.checkpoint.params]
-    scale_votes = np.zeros(len(SCALES), np.float32)
-    for fit in sized:
-        scale_votes[scale_index(fit.checkpoint.params)] += fit.share
-    if match.named and not sized:
-        for params in match.named[0].params:
-            scale_votes[scale_index(params)] += 1 / len(match.named[0].params)
+    sized = [fit for fit in match.fits if fit.checkpoint.params and fit.explained >= _LEAST_EXPLAINED]
+    scale_votes = _scale_votes(match, sized)
     log_estimate = log10(sizes.params) if sizes.params else 0.0
     log_top_fit = log10(sized[0].checkpoint.params) if sized else 0.0
     disagreement = log_top_fit - log_estimate if log_top_fit and log_estimate else _ABSENT
@@ -99,12 +111,43 @@ def gather_clues(ops: CanonicalOps, sizes: Sizes, match: Match) -> Clues:
         domain_votes=_votes(match, lambda checkpoint: checkpoint.domain),
         architecture_votes=_votes(match, lambda checkpoint: checkpoint.architecture),
         log_estimate=log_estimate,
+        countable=_countability(ops, sizes, match),
         log_top_fit=log_top_fit,
         scale_votes=scale_votes,
-        scale_context=(sizes.anchored, sizes.hidden_experts, len(match.companions), disagreement),
+        scale_context=(
+            sizes.anchored,
+            sizes.hidden_experts,
+            len(match.companions),
+            disagreement,
+            scale_votes[1].sum(),
+        ),
         precision_rows=_precision_rows(ops, sizes, match.fits),
         proposals=_proposals(match),
+        unshown=_unshown(ops, match),
     )
+
+
+def _unshown(ops: CanonicalOps, match: Match) -> tuple[str, ...]:
+    shown = {
+        "scale": ops.weights or ops.opaque_inputs or match.named,
+        "precision": ops.elements
+        or ops.kernel_time
+        or ops.opaque_work
+        or any(w.precision for w in ops.weights),
+    }
+    return tuple(name for name, evidence in shown.items() if not evidence)
+
+
+def is_countable(sizes: Sizes, match: Match) -> bool:
+    """Whether calls would add up to one network's parameters: all its weights show, and how often it ran."""
+    return sizes.anchored and not sizes.hidden_experts and not match.companions
+
+
+def _countability(ops: CanonicalOps, sizes: Sizes, match: Match) -> int:
+    """0 where calls do not give the parameters, 2 where they also show whole blocks and an output head."""
+    if not (ops.counted and is_countable(sizes, match)) or ops.replayed or ops.opaque_work:
+        return 0
+    return 1 + bool(sizes.attention and sizes.layers and sizes.has_head)
 
 
 def _votes(match: Match, label: Callable[[Checkpoint], str]) -> dict[str, tuple[float, float, float]]:
@@ -119,6 +162,20 @@ def _votes(match: Match, label: Callable[[Checkpoint], str]) -> dict[str, tuple[
     return {name: (share, score, named) for name, (share, score, named) in votes.items()}
 
 
+def _scale_votes(match: Match, sized: Sequence[Fit]) -> Rows:
+    """Each bucket's share of the fits, and of those that have the trace's very shapes and depth."""
+    votes = np.zeros((2, len(SCALES)), np.float32)
+    for fit in sized:
+        is_exact = fit.explained > 0.93 and fit.recall > 0.93 and fit.count_error < 0.02
+        votes[:, scale_index(fit.checkpoint.params)] += (fit.share, fit.share * is_exact)
+    if match.named and not sized:
+        # A pipeline's scale is its denoiser's, though most of its names are those of its text encoders.
+        family = next((f for f in match.named if f.example.domain == "Diffusion"), match.named[0])
+        for params in family.params:
+            votes[0, scale_index(params)] += 1 / len(family.params)
+    return votes
+
+
 def _proposals(match: Match) -> tuple[Proposal, ...]:
     """The likeliest family by shapes, its lineage, then those that names point to: most specific first."""
     examples: dict[str, Checkpoint] = {}
@@ -131,10 +188,10 @@ def _proposals(match: Match) -> tuple[Proposal, ...]:
         examples.setdefault(named.name, named.example)
     # A user's entry that is labelled with a domain alone has no family to propose.
     examples.pop("", None)
-    return tuple(Proposal(name, c.domain, _family_columns(name, match)) for name, c in examples.items())
+    return tuple(_proposal(name, example.domain, match) for name, example in examples.items())
 
 
-def _family_columns(name: str, match: Match) -> tuple[float, ...]:
+def _proposal(name: str, domain: str, match: Match) -> Proposal:
     own = [fit for fit in match.fits if name in (fit.checkpoint.family, fit.checkpoint.lineage)]
     rival = next(
         (fit.score for fit in match.fits if name not in (fit.checkpoint.family, fit.checkpoint.lineage)), 0
@@ -147,8 +204,9 @@ def _family_columns(name: str, match: Match) -> tuple[float, ...]:
             votes[0] += family.sighting.votes
         elif family.marker not in markers:
             votes[1] += family.sighting.votes
-    named = bool(own) and own[0].named
-    return (sum(fit.share for fit in own), *best, best[0] - rival, named, *votes)
+    share, named = sum(fit.share for fit in own), bool(own) and own[0].named
+    ceiling = 1.0 if named or votes[0] else share + _CEILING_SLACK
+    return Proposal(name, domain, (share, *best, best[0] - rival, named, *votes), ceiling)
 
 
 def _precision_rows(ops: CanonicalOps, sizes: Sizes, fits: Sequence[Fit]) -> Rows:
@@ -215,14 +273,14 @@ def scale_rows(clues: Clues, correction: float, spread: float) -> Rows:
 
     inside, above = placed(clues.log_estimate + correction)
     columns: tuple[ArrayLike, ...] = (
+        placed(clues.log_estimate * bool(clues.countable))[0],
         *placed(clues.log_estimate),
         *(inside, inside / (spread + 0.03), above),
-        clues.scale_votes,
+        *clues.scale_votes,
         *placed(clues.log_top_fit),
-        # Only the two open-ended buckets differ in kind.
-        np.sign(np.arange(len(SCALES)) - 0.0) + (np.arange(len(SCALES)) == len(SCALES) - 1),
         spread,
         *clues.scale_context,
+        clues.countable,
         *clues.context,
     )
     rows = np.empty((len(SCALES), len(columns)), np.float32)

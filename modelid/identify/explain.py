@@ -84,8 +84,11 @@ def reason(field: str, choice: Choice, threshold: float | None, ops: CanonicalOp
         return f"{cause} {_remedy(field, ops) or 'If a model ran, profile a whole forward pass of it.'}"
     cause = "Nothing in the trace points to an answer."
     if choice.guess:
-        cause = f"Its confidence, {choice.confidence:.1%}, is under the threshold of {threshold:.0%}."
-    fallback = "The shapes fit no known model well. Record with with_stack=True for module names, or teach it with modelid train."
+        cause = f"The best guess is under the threshold of {threshold:.0%}."
+    fallback = (
+        "The shapes fit no known model well. "
+        "Record with with_stack=True for module names, or teach it with modelid train."
+    )
     if field == "precision":
         fallback = "The dtypes do not settle it. Record GPU activity too: kernel names carry the format."
     return f"{cause} {_remedy(field, ops) or fallback}"

@@ -22,13 +22,14 @@ FEATURIZER_VERSION = 1
 
 # fmt: off
 _KINDS = (
-    "matmul", "conv", "attention", "moe", "recurrent", "scan", "embedding_bag", "sparse", "linalg", "kv_cache", "rope",
-    "rms_norm", "layer_norm", "batch_norm", "group_norm", "instance_norm", "softmax", "cross_entropy", "ctc_loss",
-    "binary_loss", "regression_loss", "gelu", "silu", "softplus", "leaky_relu", "hard_activation", "relu", "sigmoid",
-    "tanh", "max_pool", "avg_pool", "upsample", "detection", "fft", "scatter", "topk", "sampling", "sort", "triangle",
-    "sinusoid", "exp", "roll",
+    "matmul", "conv", "attention", "moe", "recurrent", "scan", "embedding_bag", "sparse", "linalg",
+    "kv_cache", "rope", "rms_norm", "layer_norm", "batch_norm", "group_norm", "instance_norm", "softmax",
+    "cross_entropy", "ctc_loss", "binary_loss", "regression_loss", "gelu", "silu", "softplus", "leaky_relu",
+    "hard_activation", "relu", "sigmoid", "tanh", "max_pool", "avg_pool", "upsample", "detection", "fft",
+    "scatter", "topk", "sampling", "sort", "triangle", "sinusoid", "exp", "roll",
 )
 # fmt: on
+ACTIVATIONS = ("gelu", "silu", "leaky_relu", "hard_activation", "relu", "sigmoid", "tanh")
 _WEIGHT_KINDS = ("linear", "conv", "embedding", "experts", "recurrent")
 _OCTAVES = range(2, 19)
 _AUDIO_BANDS = frozenset({13, 26, 39, 40, 60, 80, 83, 120, 161, 201, 240, 257, 320, 513, 560})
@@ -38,12 +39,13 @@ Features = dict[str, float]
 
 def featurize(ops: CanonicalOps, sizes: Sizes) -> Features:
     return {
-        **_op_frequencies(ops),
+        **_op_frequencies(ops, sizes),
         **_dtypes(ops),
         **_dimension_histogram(ops),
         **_text_geometry(ops, sizes),
         **_attention_geometry(ops, sizes),
         **_convolution_geometry(ops, sizes),
+        **_opaque_convolutions(ops),
         **_layer_geometry(ops, sizes),
     }
 
@@ -64,9 +66,10 @@ def _share(part: float, whole: float) -> float:
     return part / whole if whole else 0.0
 
 
-def _op_frequencies(ops: CanonicalOps) -> Features:
+def _op_frequencies(ops: CanonicalOps, sizes: Sizes) -> Features:
     features = {f"has.{kind}": float(ops.has(kind)) for kind in _KINDS}
-    features["has.attention"] = float(ops.has("attention") or bool(ops.attention))
+    features["has.attention"] = ops.has("attention") or bool(ops.attention) or _projects_attention(ops, sizes)
+    features["has.activation"] = any(map(ops.has, ACTIVATIONS))
     features["has.embedding"] = float(ops.has("embedding") or bool(ops.of_kind("embedding")))
     features["has.shapes"] = ops.has_shapes
     features["has.counts"] = ops.counted
@@ -184,6 +187,31 @@ def _convolution_geometry(ops: CanonicalOps, sizes: Sizes) -> Features:
     }
 
 
+def _opaque_convolutions(ops: CanonicalOps) -> Features:
+    """Quantised convolutions show their inputs alone, and those of a fuser only the maps between them."""
+    between = (row for kind in (*ACTIVATIONS, "max_pool", "avg_pool") for row in ops.rows.get(kind, ()))
+    maps = {shape[1:] for row in between if len(shape := shape_at(row, 0)) > 3}
+    inputs = ops.opaque_inputs
+    passes = min(inputs.values(), default=1)
+    return {
+        "opaque.maps": 0 if ops.of_kind("conv") else _log(len(maps)),
+        "opaque.rank": max(map(len, inputs), default=0),
+        "opaque.rgb": any(shape[1] == 3 for shape in inputs),
+        "opaque.inputs": _log(len(inputs)),
+        "opaque.widest": _log(max((shape[1] for shape in inputs), default=0)),
+        "opaque.size": _log(sum(shape[1] ** 2 * calls for shape, calls in inputs.items()) / passes),
+    }
+
+
+def _projects_attention(ops: CanonicalOps, sizes: Sizes) -> bool:
+    """Q, K, V and an output layer in each normalised block show attention that is launched without an op."""
+    calls, hidden = {weight.shape: weight.calls for weight in ops.of_kind("linear")}, sizes.hidden or 0
+    squares, blocks = calls.get((hidden, hidden), 0), calls.get((hidden, sizes.ffn or 0), 0)
+    if not (squares and blocks and (ops.has("layer_norm") or ops.has("rms_norm"))):
+        return False
+    return (3 * hidden, hidden) in calls or squares >= 4 * blocks or not ops.counted
+
+
 def _layer_geometry(ops: CanonicalOps, sizes: Sizes) -> Features:
     linears, recurrent = ops.of_kind("linear"), ops.of_kind("recurrent")
     layers = linears + recurrent
@@ -219,13 +247,13 @@ def _layer_geometry(ops: CanonicalOps, sizes: Sizes) -> Features:
         "square_layers_per_ffn": _share(
             calls.get((hidden, hidden), 0), calls.get((hidden, sizes.ffn or 0), 0)
         ),
+        "attention_projections": _projects_attention(ops, sizes),
         "narrowing_share": _share(sum(w.shape[0] < w.shape[1] for w in linears), len(linears)),
         "modulation": any(w.shape[0] >= 2 * hidden and w.shape[0] % hidden == 0 for w in per_sample),
         "timestep_embedding": any(w.shape[1] in (256, 320) and w.shape[0] > w.shape[1] for w in per_sample),
         "per_sample_layers": _log(len(per_sample)),
         "token_counts": _log(len({weight.tokens for weight in linears})),
         "token_mixing": any(_is_square(w.shape[1]) and w.shape[1] % 16 and w.tokens > 64 for w in linears),
-        "odd_tokens": most_tokens > 256 and most_tokens % 8 != 0,
         "scatters_rows": any(len(shape) in (2, 3) and shape[0] in nodes for shape in scattered),
         "gathers_rows": any(len(shape) in (2, 3) and shape[0] in nodes for shape in gathered),
         "kinds": sum(ops.has(kind) for kind in _KINDS),

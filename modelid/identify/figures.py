@@ -6,6 +6,7 @@ from typing import Any
 
 from modelid.catalog.serving import head_dim
 from modelid.fields import PRECISIONS, SCALES, scale_index, scale_span
+from modelid.identify.clues import is_countable
 from modelid.identify.decision import Choice
 from modelid.identify.matching import VAE, Fit, Match
 from modelid.ops.canonical import CanonicalOps
@@ -19,7 +20,7 @@ _SAME_DEPTH = 0.005
 
 
 def candidates(match: Match, scale: Choice) -> list[Fit]:
-    """The checkpoints that have the trace's shapes, that no other fits much better, and of the scale found."""
+    """The checkpoints that have the trace's shapes, that no other fits much better, of the scale found."""
     span = scale_span(scale.guess) if scale.answered and scale.guess else range(len(SCALES))
     return [
         fit
@@ -51,29 +52,29 @@ def geometry(
     )
     if choices["architecture"].guess is None and choices["scale"].guess is None:
         return replace(result, mode=None)
-    ranks = {fit.ranks for fit in fits}
-    degree = ranks.pop() if len(ranks) == 1 else sizes.tensor_parallel
-    result = _with_widths(result, ops, sizes, degree, is_pipeline=bool(match.companions))
+    result = _with_widths(result, ops, sizes, is_pipeline=bool(match.companions))
     result = _with_lengths(result, ops, sizes)
     if ops.counted:
-        result = _with_counts(result, sizes, fits, choices["scale"], is_pipeline=bool(match.companions))
+        result = _with_counts(result, sizes, fits, choices["scale"], countable=is_countable(sizes, match))
     return _with_components(_completed(result, fits), match, fits)
 
 
-def _with_widths(
-    result: Geometry, ops: CanonicalOps, sizes: Sizes, degree: int, *, is_pipeline: bool
-) -> Geometry:
+def _with_widths(result: Geometry, ops: CanonicalOps, sizes: Sizes, *, is_pipeline: bool) -> Geometry:
     linear_size = sum(weight.size for weight in ops.weights if weight.kind in ("linear", "experts"))
     has_blocks = bool(
         sizes.attention or sizes.experts or sizes.vocab or (sizes.ffn and ops.has("layer_norm"))
     )
     if not has_blocks or (not is_pipeline and linear_size < sum(conv.size for conv in ops.of_kind("conv"))):
         return result
+    degree = sizes.tensor_parallel
     ranks = max(degree, ops.dtensor_degree)
+    # Under expert parallelism a rank holds some experts whole; otherwise a slice of each.
+    downs = [w.shape for w in ops.of_kind("experts") if w.shape[1] == sizes.hidden]
+    expert_ffn = downs[0][2] * (degree if downs[0][0] == sizes.experts else 1) if len(downs) == 1 else None
     return replace(
         result,
         hidden=sizes.hidden,
-        ffn=sizes.ffn and sizes.ffn * degree,
+        ffn=expert_ffn or (sizes.ffn and sizes.ffn * degree),
         heads=sizes.heads and sizes.heads * ranks,
         # Ranks keep copies of a KV head when there are too few to share out.
         kv_heads=sizes.kv_heads * ranks if sizes.kv_heads and (sizes.kv_heads > 1 or ranks == 1) else None,
@@ -81,7 +82,7 @@ def _with_widths(
         vocab=sizes.vocab * degree if sizes.vocab and not is_pipeline else None,
         experts=sizes.experts,
         top_k=sizes.top_k,
-        tensor_parallel=ranks if sizes.attention or ranks > 1 else None,
+        tensor_parallel=ranks if sizes.attention or ranks > 1 or not ops.has("collective") else None,
     )
 
 
@@ -100,12 +101,11 @@ def _with_lengths(result: Geometry, ops: CanonicalOps, sizes: Sizes) -> Geometry
 
 
 def _with_counts(
-    result: Geometry, sizes: Sizes, fits: list[Fit], scale: Choice, *, is_pipeline: bool
+    result: Geometry, sizes: Sizes, fits: list[Fit], scale: Choice, *, countable: bool
 ) -> Geometry:
     """Parameters and layers: a checkpoint's if it is the one that ran, else those counted."""
     if not (scale.answered and scale.guess):
         return result
-    countable = sizes.anchored and not sizes.hidden_experts and not is_pipeline
     plausible = scale_index(sizes.params) in scale_span(scale.guess)
     counted = countable and plausible and sizes.params > 0
     sized = [fit for fit in fits if fit.checkpoint.params]

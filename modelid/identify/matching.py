@@ -102,6 +102,8 @@ class Matcher:
         self._is_vae = np.array([c.family == VAE for c in catalog], bool)
         self._is_denoiser = np.array([c.domain == "Diffusion" for c in catalog], bool) & ~self._is_vae
         self._is_text = np.array([c.domain in ("Text encoder", "LLM") for c in catalog], bool)
+        # Of two parts with the same shapes, an encoder alone is likelier than a whole encoder-decoder.
+        self._smaller_first = 1 - 1e-4 * np.log([max(c.params, 1) for c in catalog])
         self._is_own = np.arange(len(catalog)) >= len(catalog) - own_entries
         self._prior = np.where(self._is_own, 1.06, _public_priors(catalog))
 
@@ -128,16 +130,17 @@ class Matcher:
         recall = per_view(index.recall[posting]) * visible
         explained = per_view(overlap.importance[key]) / overlap.importance.sum()
         rarity = per_view(np.log(views / np.maximum(lengths, 1))[key])
+        companions, is_shared = self._explain_pipeline(overlap, recall, explained)
         count_error = np.zeros(views)
         if ops.counted:
             calls = np.array([k.uses for k in keys.values()], float)[key]
             comparable = (calls > 0) & (index.log_uses[posting] >= 0)
+            comparable &= ~(is_shared[key] & self._is_denoiser[index.view_entry[overlap.view]])
             ratio = np.log(np.maximum(calls, 1)) - index.log_uses[posting]
             weight = overlap.importance[key] * comparable
             compared = np.maximum(per_view(weight), 1e-9)
             variance = per_view(weight * ratio**2) / compared - (per_view(weight * ratio) / compared) ** 2
             count_error = np.maximum(np.sqrt(np.maximum(variance, 0)) - _COUNT_SLACK, 0)
-        companions = self._explain_pipeline(overlap, recall, explained)
 
         is_named, factor = self._entry_factors(ops, sizes, match.named)
         # The floor keeps what a graph replay shows, the output head alone, from counting for nothing.
@@ -200,12 +203,18 @@ class Matcher:
             factor[~is_named & ~exempt & ~self._is_own] *= 0.7
         return is_named, factor
 
-    def _explain_pipeline(self, overlap: _Overlap, recall: Floats, explained: Floats) -> list[Checkpoint]:
-        """Raise `explained` for each denoiser by leaving out the shapes of text encoders and the VAE."""
+    def _explain_pipeline(
+        self, overlap: _Overlap, recall: Floats, explained: Floats
+    ) -> tuple[list[Checkpoint], Mask]:
+        """Raise `explained` for each denoiser by leaving out the shapes of text encoders and the VAE.
+
+        Returns those parts, and which of the trace's shapes they have: the calls of these mix two networks.
+        """
+        is_shared = np.zeros(len(overlap.importance), bool)
         entry = self.index.view_entry
         denoisers = self._is_denoiser[entry] & (recall > 0.5)
         if not denoisers.any():
-            return []
+            return [], is_shared
         # Only a VAE's decoder runs in generation.
         parts = (self._is_text[entry] & (recall > 0.85)) | (self._is_vae[entry] & (recall > 0.4))
         left = overlap.importance.copy()
@@ -215,14 +224,15 @@ class Matcher:
         companions = []
         for _ in range(4):
             gain = np.bincount(overlap.view, (left * ~is_main)[overlap.key], len(entry)) * parts * recall
-            view = int(np.argmax(gain * self.index.view_prior))
+            view = int(np.argmax(gain * self.index.view_prior * self._smaller_first[entry]))
             if gain[view] < 0.04 * overlap.importance.sum():
                 break
             companions.append(self.catalog[entry[view]])
             covered = overlap.key[overlap.view == view]
+            is_shared[covered] = True
             left[covered[~is_main[covered]]] = 0
             if self._is_vae[entry[view]]:
                 parts &= ~self._is_vae[entry]
         within = np.bincount(overlap.view, left[overlap.key], len(entry)) / left.sum()
         explained[denoisers] = np.maximum(within, explained)[denoisers]
-        return companions
+        return companions, is_shared

@@ -9,13 +9,12 @@ from modelid.errors import ModelIdError
 from modelid.fields import UNKNOWN
 from modelid.identify.bundle import load_bundle
 from modelid.identify.clues import gather_clues
-from modelid.identify.decision import Choice, decide, is_no_model
+from modelid.identify.decision import decide, is_no_model
+from modelid.identify.examination import examine
 from modelid.identify.explain import evidence, reason
 from modelid.identify.figures import candidate_names, candidates, geometry
 from modelid.identify.locate import locate_bundle
 from modelid.identify.result import Answer, Identification
-from modelid.ops.canonical import canonicalize
-from modelid.ops.sizes import measure
 from modelid.optable import OpTable
 from modelid.readers import read
 
@@ -52,13 +51,9 @@ class Predictor:
     def identify(self, table: OpTable) -> Identification:
         """Identify an op table that has already been read."""
         bundle = self._bundle
-        ops = canonicalize(table, bundle.layouts)
-        sizes = measure(ops)
-        match = bundle.matcher.match(ops, sizes)
+        ops, sizes, match = examine(table, bundle.layouts, bundle.matcher)
         probabilities = bundle.classifiers.probabilities(gather_clues(ops, sizes, match))
         choices = decide(probabilities, self._thresholds)
-        if not (ops.elements or ops.kernel_time or ops.opaque_work or any(w.precision for w in ops.weights)):
-            choices["precision"] = Choice()
         no_model = is_no_model(probabilities)
         answers = {}
         for field, choice in choices.items():
@@ -71,7 +66,8 @@ class Predictor:
                 reason=None if choice.answered else reason(field, choice, threshold, ops, no_model),
                 evidence=evidence(field, choice.guess, ops, sizes, match),
             )
-        fits = [] if no_model else candidates(match, choices["scale"])
+        # Shapes alone are too common to name a checkpoint where even the domain is in doubt.
+        fits = candidates(match, choices["scale"]) if choices["model"].answered else []
         return Identification(
             **answers,
             geometry=geometry(ops, sizes, match, fits, choices),

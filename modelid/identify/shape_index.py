@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from modelid.catalog import Checkpoint, Weight
 from modelid.catalog.serving import possible_ranks, served_weights, split_experts
 
-_MATRIX, _KERNEL, _VOCABULARY = range(3)
+_MATRIX, _KERNEL, _VOCABULARY, _TABLE, _GATES = range(5)
 _IMAGENET_CLASSES = (1000, 1001, 11821, 21841, 21843)
 
 
@@ -39,7 +39,7 @@ def shape_keys(weights: Iterable[Weight], vocab: int | None) -> dict[int, Key]:
     keys: dict[int, Key] = {}
     for weight in weights:
         shape = weight.shape if weight.kind == "conv" else tuple(sorted(weight.shape[-2:]))
-        code = _code(_KERNEL if weight.kind == "conv" else _MATRIX, *shape)
+        code = _code({"conv": _KERNEL, "recurrent": _GATES}.get(weight.kind, _MATRIX), *shape)
         # The fourth root lets a large layer outweigh a small one without drowning it.
         importance = prod(shape) ** 0.25
         known = keys.get(code, Key(0, 0, False))
@@ -51,8 +51,10 @@ def shape_keys(weights: Iterable[Weight], vocab: int | None) -> dict[int, Key]:
         elif weight.kind == "linear" and weight.shape[0] in _IMAGENET_CLASSES:
             # Fine-tuning replaces this layer.
             keys[code] = Key(0.3 * importance, known.uses + weight.uses, False)
-        elif weight.kind in ("embedding", "experts"):
-            keys.setdefault(code, Key(importance * (0.3 if weight.kind == "embedding" else 1), 0, False))
+        elif weight.kind == "embedding":
+            keys[_code(_TABLE, *shape)] = Key(0.3 * importance, 0, False)
+        elif weight.kind == "experts":
+            keys.setdefault(code, Key(importance, 0, False))
         else:
             keys[code] = Key(importance, known.uses + weight.uses, True)
     return keys

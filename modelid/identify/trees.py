@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 class Trees:
     """All trees of an ensemble in flat arrays.
 
-    Node `i` below `len(feature)` is a split, and goes to `children[i, 1]` if its feature exceeds its threshold.
+    Node `i` below `len(feature)` is a split, which goes to `children[i, 1]` above its threshold.
     The nodes after the splits are the leaves, which have one row each in `values`.
     """
 

@@ -114,7 +114,7 @@ def fit_ranker(
             return None
         return HistGradientBoostingClassifier(
             learning_rate=0.15,
-            max_iter=70,
+            max_iter=100 if name == "scale" else 70,
             max_depth=6,
             max_leaf_nodes=20,
             min_samples_leaf=int(np.clip(chosen.sum() // 200, 5, 60)),

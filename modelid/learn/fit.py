@@ -27,23 +27,17 @@ from modelid.learn.entries import checkpoint_of, decoy_of, nominal_params
 from modelid.learn.estimators import Folds, assign_folds, fit_class_forest, fit_ranker, fit_size_forest
 from modelid.learn.samples import NEW_CHECKPOINT, NEW_FAMILY, PUBLISHED, Sample, make_samples, plan_samples
 from modelid.learn.scoring import Outcome, judge, summarize, true_scale
+from modelid.learn.settings import Settings
 from modelid.ops.layouts import current_layouts
 
 # However easy a field is on the whole, an answer that is doubtful by itself is withheld.
 LOWEST_THRESHOLD = 0.7
+# Withholding a family costs little, as the field falls back to the domain.
+_LOWEST_FAMILY_THRESHOLD = 0.8
 _THRESHOLDS = np.linspace(LOWEST_THRESHOLD, 0.99, 30).round(2).tolist()
 
 # Told the stage's name and the share of the whole fit that has just been done.
 Progress = Callable[[str, float], None]
-
-
-@dataclass(frozen=True)
-class Settings:
-    """`target_error` is the share of held-out answers that may be wrong; `variants` are rewrites per capture."""
-
-    target_error: float = 0.03
-    seed: int = 0
-    variants: int = 8
 
 
 @dataclass(frozen=True)
@@ -167,7 +161,7 @@ def _fit_rankers(
                 for score, ballot in zip(scores, own, strict=True):
                     score[name] = {answer: next(held_out) for answer in ballot.answers}
         progress("fitting rankers", 0.2 / len(RANKER_COLUMNS))
-    return rankers, [reconcile(score) for score in scores]
+    return rankers, [reconcile(score, sample.clues) for score, sample in zip(scores, samples, strict=True)]
 
 
 def _threshold(
@@ -189,7 +183,8 @@ def _threshold(
                 wrong += not (outcome.correct if outcome else choice.guess in right)
         return wrong <= target_error * answers
 
-    return float(_THRESHOLDS[min(bisect_left(_THRESHOLDS, True, key=holds), len(_THRESHOLDS) - 1)])
+    lowest = float(_THRESHOLDS[min(bisect_left(_THRESHOLDS, True, key=holds), len(_THRESHOLDS) - 1)])
+    return max(lowest, _LOWEST_FAMILY_THRESHOLD) if ranker == "family" else lowest
 
 
 def _outcomes(

@@ -9,12 +9,11 @@ from typing import NamedTuple
 
 from modelid.errors import ModelIdError
 from modelid.fields import FIELDS, UNKNOWN
-from modelid.readers.stream import decode_text, wide_encoding
+from modelid.user_files import read_text
 
 COLUMNS = ("path", *FIELDS, "group")
 _DELIMITERS = ",;\t|"
 _HEADER_SEARCH_LINES = 30
-_MOST_BYTES = 64 << 20
 # What people and exporters put in a cell that they mean to leave blank.
 _BLANKS = frozenset(
     {"", "-", "–", "—", "?", "n/a", "na", "#n/a", "nan", "none", "null", "unknown", UNKNOWN.lower()}
@@ -52,18 +51,10 @@ def read_sheet(path: Path) -> Sheet:
 
 
 def _read_text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            data = file.read(_MOST_BYTES + 1)
-    except OSError as error:
-        raise ModelIdError(f"{path}: cannot read: {error.strerror or error}") from error
-    if data.startswith(b"PK\x03\x04"):
+    text = read_text(path, "list of labels")
+    if text.startswith("PK\x03\x04"):
         raise ModelIdError(f"{path}: a workbook or an archive; save the labels as CSV")
-    if len(data) > _MOST_BYTES:
-        raise ModelIdError(f"{path}: over {_MOST_BYTES >> 20} MiB, too large to be a list of labels")
-    encoding = wide_encoding(data)
-    text = data.decode(encoding, "replace") if encoding else decode_text(data)
-    return _INVISIBLE.sub("", text.rstrip("\0\x1a"))
+    return _INVISIBLE.sub("", text)
 
 
 def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:

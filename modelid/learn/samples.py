@@ -10,14 +10,13 @@ from joblib import Parallel, delayed
 
 from modelid.catalog import Checkpoint
 from modelid.identify.clues import Clues, gather_clues
+from modelid.identify.examination import examine
 from modelid.identify.matching import Mask, Matcher
 from modelid.learn.corpus import Capture, Labels
 from modelid.learn.entries import checkpoint_of
 from modelid.learn.rewrites import is_servable, rewrite
 from modelid.learn.rewrites.forms import without_names
-from modelid.ops.canonical import canonicalize
 from modelid.ops.layouts import current_layouts
-from modelid.ops.sizes import measure
 
 # How much of a sample's own model the catalogue is allowed to know. Were it always listed, the classifiers
 # would learn to look answers up, and be overconfident on unpublished models.
@@ -116,13 +115,11 @@ def _sample_chunk(plans: Sequence[Plan], matcher: Matcher, seed: int) -> list[Sa
                 )
             if not own and capture.labels.name not in listed:
                 exposure = NEW_FAMILY
-            ops = canonicalize(shown.table, current_layouts())
-            sizes = measure(ops)
             allowed = masks[exposure]
             if own and not variant:
                 # The user is shown this sample's outcome as held out, so its model must be on one side only.
                 allowed = allowed & ~np.isin(np.arange(len(allowed)), plan.group_entries)
-            match = matcher.match(ops, sizes, allowed)
+            ops, sizes, match = examine(shown.table, current_layouts(), matcher, allowed)
             # A model that runs another family's classes may be called by that family's name.
             borrowed = frozenset(family.name for family in match.named if family.marker in model.markers)
             clues = gather_clues(ops, sizes, match)

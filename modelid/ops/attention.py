@@ -46,6 +46,14 @@ def read_attention(row: OpRow, layout: Layout) -> AttentionCall | None:
     )
 
 
+def rotated_attention(row: OpRow) -> AttentionCall | None:
+    """The attention that follows a rotation of packed Q and K, each (tokens, heads, head size)."""
+    shapes = [shape for _, shape in tensors(row, range(3, 4))]
+    if len(shapes) < 2 or shapes[0][::2] != shapes[1][::2] or shapes[0][1] % shapes[1][1]:
+        return None
+    return AttentionCall(shapes[0][1], shapes[1][1], shapes[0][2], None, None, None, row.calls, None, row)
+
+
 def eager_attention(products: Sequence[BatchedProduct], softmaxes: Sequence[OpRow]) -> list[AttentionCall]:
     """A softmax over the result of a batched product is attention."""
     by_result: dict[tuple[int, int], list[BatchedProduct]] = {}

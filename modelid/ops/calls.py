@@ -5,6 +5,8 @@ from math import prod
 
 from modelid.optable import OpRow, Shape
 
+_HEAD_ASPECT = 12
+
 
 @dataclass(slots=True)
 class WeightCall:
@@ -72,6 +74,11 @@ class BatchedProduct:
     @property
     def work(self) -> int:
         return self.batch * self.rows * self.inner * self.columns * self.row.calls
+
+
+def is_head(weight: WeightCall) -> bool:
+    """Only a layer over a vocabulary is this oblong."""
+    return weight.kind == "linear" and max(weight.shape) > _HEAD_ASPECT * min(weight.shape) > 1000
 
 
 def shape_at(row: OpRow, slot: int | None) -> Shape:

@@ -4,13 +4,14 @@ from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from math import prod
 
-from modelid.ops.attention import eager_attention, read_attention
+from modelid.ops.attention import eager_attention, read_attention, rotated_attention
 from modelid.ops.calls import AttentionCall, BatchedProduct, WeightCall, shape_at, tensors, type_at
 from modelid.ops.dtypes import FORMAT_BITS, element_bits, narrower, precision_of
-from modelid.ops.layouts import FUSED, Layout, Layouts
-from modelid.ops.operands import read_product, read_weights
-from modelid.ops.weights import forward_weights, without_local_shards
-from modelid.optable import OpRow, OpTable
+from modelid.ops.generation import weights_of_one_pass
+from modelid.ops.layouts import FUSED, OTHER, Layout, Layouts
+from modelid.ops.operands import batched_experts, read_product, read_weights
+from modelid.ops.weights import forward_weights, shows_gradients, without_local_shards
+from modelid.optable import OpRow, OpTable, Shape
 
 _WEIGHTED = frozenset({"matmul", "moe", "conv", "recurrent", "embedding", "embedding_bag", "gather", FUSED})
 _MULTIPLYING = ("matmul", "conv", "moe")
@@ -24,9 +25,11 @@ class CanonicalOps:
         counted: Calls are complete counts, so depth can be read from them.
         rows: The rows of each kind, with every level of nesting. A kernel is a row without shapes.
         weights: Each distinct weight, with its forward uses.
+        opaque_inputs: The inputs of convolutions that hide their weights, with their calls.
         opaque_work: Elements fed to layers that hide their weights, by precision.
         kernel_time: Time in matmul and convolution kernels, by the precision in their names.
         elements: Elements of the first operand of all ops, by precision.
+        gradients: How often a gradient of each shape was stored.
         dtensor_degree: The ranks that a DTensor trace's weights are split over.
     """
 
@@ -38,10 +41,12 @@ class CanonicalOps:
     weights: list[WeightCall] = field(default_factory=list)
     attention: list[AttentionCall] = field(default_factory=list)
     products: list[BatchedProduct] = field(default_factory=list)
+    opaque_inputs: Counter[Shape] = field(default_factory=Counter)
     opaque_work: Counter[str] = field(default_factory=Counter)
     kernel_time: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     kernel_of_precision: dict[str, str] = field(default_factory=dict)
     elements: Counter[str] = field(default_factory=Counter)
+    gradients: Counter[Shape] = field(default_factory=Counter)
     quantizers: set[str] = field(default_factory=set)
     router_widths: set[int] = field(default_factory=set)
     top_k: int | None = None
@@ -55,6 +60,11 @@ class CanonicalOps:
     def replayed(self) -> bool:
         """Part of the work ran from a recorded GPU graph, which shows kernels but no ops."""
         return "GraphLaunch" in self.table.annotations
+
+    @property
+    def may_be_sharded(self) -> bool:
+        """Ranks talk, or a serving runtime ran, whose all-reduce may be launched without an op."""
+        return self.has("collective") or self.has("kv_cache")
 
     def has(self, kind: str) -> bool:
         return bool(self.rows.get(kind))
@@ -79,22 +89,31 @@ def canonicalize(table: OpTable, layouts: Layouts) -> CanonicalOps:
     for name, use in sorted(table.kernels.items()):
         _note_kernel(ops, name, use.calls, use.microseconds or use.calls, layouts)
 
-    ops.training = ops.training or any(name.startswith("Optimizer.step") for name in table.annotations)
-    ops.weights = forward_weights(calls, training=ops.training, dtensor=ops.has("dtensor"))
+    optimized = any(name.startswith("Optimizer.step") for name in table.annotations)
+    ops.training = ops.training or optimized or shows_gradients(calls)
+    if not ops.attention:
+        softmaxes = [row for row in ops.rows["softmax"] if not layouts.of_op(row.name).backward]
+        rotations = filter(None, map(rotated_attention, ops.rows["rope"]))
+        ops.attention = eager_attention(ops.products, softmaxes) or list(rotations)
+    # A sparse product runs an inner dense op, which shows the adjacency matrix as an activation.
+    adjacency = {s for row in ops.rows["sparse"] for _, s in tensors(row, range(2, 3)) if s[0] == s[1] > 512}
+    calls = [call for call in calls if call.input not in adjacency]
+    calls += batched_experts(ops.products, ops.router_widths, {call.shape[-1] for call in calls})
+    generated = weights_of_one_pass(calls, ops.attention) if ops.counted and not ops.training else []
+    ops.weights = generated or forward_weights(calls, training=ops.training, dtensor=ops.has("dtensor"))
     if ops.has("dtensor"):
         ops.weights, ops.dtensor_degree = without_local_shards(ops.weights)
     for weight in ops.of_kind("linear"):
         unpacked_from = stored.get(tuple(sorted(weight.shape))) or stored.get(weight.size)
         weight.precision = narrower(weight.precision, unpacked_from)
-    if not ops.attention:
-        softmaxes = [row for row in ops.rows["softmax"] if not layouts.of_op(row.name).backward]
-        ops.attention = eager_attention(ops.products, softmaxes)
     return ops
 
 
 def _note_kinds(ops: CanonicalOps, row: OpRow, layout: Layout) -> None:
     ops.training = ops.training or layout.backward
-    ops.rows[layout.kind].append(row)
+    # A loss picks one score of each row, and its gradient scatters one back. That passes no messages.
+    is_pick = layout.kind == "scatter" and shape_at(row, 2)[-1:] == (1,) != shape_at(row, 0)[-1:]
+    ops.rows[OTHER if is_pick else layout.kind].append(row)
     for kind in layout.also:
         ops.rows[kind].append(row)
     if layout.kind == "quantize" and layout.precision:
@@ -135,8 +154,12 @@ def _note_operands(
         ):
             if spelling == "signed char" and len(shape := shape_at(row, slot)) == 2:
                 stored[tuple(sorted(shape))] = "INT8"
-    elif layout.form == "opaque" and layout.precision and kind != "matmul":
+    elif layout.form == "opaque" and layout.precision:
         ops.opaque_work[layout.precision] += prod(first) * row.calls
+        if kind == "conv" and len(first) > 2:
+            ops.opaque_inputs[first] += row.calls
+    elif kind == "gradient":
+        ops.gradients[first] += row.calls
     elif layout.form == "routed" and (logits := shape_at(row, layout.w[0])):
         ops.router_widths.add(logits[-1])
     elif layout.form == "choices" and len(first) == 2:

@@ -1,5 +1,6 @@
 """Read the weights out of one op row, by its layout."""
 
+from collections.abc import Sequence, Set
 from math import prod
 
 from modelid.ops.calls import BatchedProduct, WeightCall, shape_at, tensors, type_at
@@ -10,6 +11,7 @@ from modelid.optable import OpRow, Shape
 # The out-features of a layer whose weight the trace does not show.
 HIDDEN_WIDTH = 0
 _UNNAMED_TABLE_ROWS = 16_000
+_MOST_RECURRENT_LAYERS = 64
 _WIDE_FLOATS = ("FP64", "FP32", "BF16", "FP16")
 
 
@@ -33,6 +35,31 @@ def read_product(row: OpRow, layout: Layout) -> BatchedProduct | None:
     if len(left) != 3 or len(right) != 3 or left[2] != right[1]:
         return None
     return BatchedProduct(left[0], left[1], left[2], right[2], precision_of(type_at(row, layout.x)), row)
+
+
+def batched_experts(
+    products: Sequence[BatchedProduct], routers: Set[int], widths: Set[int]
+) -> list[WeightCall]:
+    """Experts that run as one batched product: a matrix for each of a router's outputs."""
+    stacks = [p for p in products if p.batch in routers and p.batch > 2 and min(p.inner, p.columns) >= 256]
+    # A weight gradient sums over the tokens, which then are its inner size.
+    tokens = {p.rows for p in stacks} - {p.columns for p in stacks}
+    return [
+        WeightCall(
+            "experts",
+            (p.batch, p.columns, p.inner),
+            p.row.calls,
+            p.batch * p.rows * p.row.calls,
+            shape_at(p.row, 0),
+            p.precision,
+            p.precision,
+            p.row,
+            "grouped",
+            forward=False,
+        )
+        for p in stacks
+        if p.rows in tokens and widths & {p.inner, p.columns}
+    ]
 
 
 def _call(
@@ -175,7 +202,7 @@ def _listed_experts(row: OpRow, layout: Layout) -> list[WeightCall]:
 
 
 def _convolution(row: OpRow, layout: Layout) -> list[WeightCall]:
-    slots: list[int | None] = [layout.x, *layout.w]
+    slots: Sequence[int | None] = [layout.x, *layout.w]
     if layout.form == "any":
         slots = [slot for slot, _ in tensors(row, range(4, 6))][:2]
     if len(slots) < 2:
@@ -196,14 +223,31 @@ def _convolution(row: OpRow, layout: Layout) -> list[WeightCall]:
 
 def _recurrent(row: OpRow, layout: Layout) -> list[WeightCall]:
     x = shape_at(row, layout.x)
-    if not x or layout.form == "opaque":
+    if not x:
         return []
+    if layout.form == "opaque":
+        return [
+            _call("recurrent", s, prod(x[:-1]), row, layout, layout.x, layout.precision)
+            for s in _gates(row, layout, x[-1])
+        ]
     listed = [shape for dims in row.dims[1:] for shape in dims if isinstance(shape, tuple)]
     shapes: list[Shape] = [s for s in listed if len(s) == 2 and all(s) and s[0] != x[0]]
     if not shapes:
         shapes = [shape for _, shape in tensors(row, range(2, 3)) if shape[0] != x[0]][:2]
     precision = precision_of(type_at(row, layout.x))
     return [_call("recurrent", shape, prod(x[:-1]), row, layout, layout.x, precision) for shape in shapes]
+
+
+def _gates(row: OpRow, layout: Layout, inputs: int) -> list[Shape]:
+    """The weights of a quantised recurrent layer follow from its state, which is a pair for an LSTM."""
+    states = row.dims[layout.w[0]] if layout.w and len(row.dims) > layout.w[0] else ()
+    is_pair = bool(states) and isinstance(states[0], tuple)
+    state = states[0] if is_pair else states
+    if not isinstance(state, tuple) or not state or not isinstance(width := state[-1], int) or not width:
+        return []
+    layers = min(state[0], _MOST_RECURRENT_LAYERS) if len(state) == 3 and isinstance(state[0], int) else 1
+    outputs = (4 if is_pair else 3) * width
+    return [(outputs, inputs), *[(outputs, width)] * (2 * layers - 1)]
 
 
 def _lookup(row: OpRow, layout: Layout) -> list[WeightCall]:

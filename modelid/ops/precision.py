@@ -3,12 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from modelid.ops.calls import WeightCall
+from modelid.ops.calls import is_head
 from modelid.ops.canonical import CanonicalOps
 
 # Without counts, a block's weights stand for about this many layers; the output head runs once.
 _TYPICAL_DEPTH = 24
-_HEAD_ASPECT = 12
 
 
 def shares(amounts: Iterable[tuple[str | None, float]]) -> dict[str, float]:
@@ -27,19 +26,16 @@ def work_by_format(ops: CanonicalOps, *, activations: bool = False) -> dict[str,
     by_weights = shares(
         (
             weight.activation_precision if activations else weight.precision,
-            weight.work * (head_discount if _is_head(weight) else 1),
+            weight.work * (head_discount if is_head(weight) else 1),
         )
         for weight in ops.weights
     )
     return (
         by_weights
+        or shares(ops.opaque_work.items() if ops.has_shapes else ())
         or shares((product.precision, product.work) for product in ops.products)
         or shares((call.precision, call.calls) for call in ops.attention)
     )
-
-
-def _is_head(weight: WeightCall) -> bool:
-    return weight.kind == "linear" and max(weight.shape) > _HEAD_ASPECT * min(weight.shape) > 1000
 
 
 def dominant(by_format: dict[str, float]) -> str | None:

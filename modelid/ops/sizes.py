@@ -2,7 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from math import log2, prod
+from math import gcd, log2, prod
 
 from modelid.ops.calls import AttentionCall, WeightCall, shape_at
 from modelid.ops.canonical import CanonicalOps
@@ -41,7 +41,8 @@ class Sizes:
     stem: WeightCall | None = None
 
 
-def measure(ops: CanonicalOps) -> Sizes:
+def measure(ops: CanonicalOps, ranks: int | None = None) -> Sizes:
+    """`ranks` is the tensor-parallel degree, where it is known."""
     sizes = Sizes()
     linears = ops.of_kind("linear")
     sizes.hidden = _hidden(ops, linears)
@@ -49,12 +50,12 @@ def measure(ops: CanonicalOps) -> Sizes:
     _measure_attention(ops, sizes, linears)
     _measure_experts(ops, sizes, linears)
     _measure_widths(ops, sizes, linears)
-    sizes.tensor_parallel = _tensor_parallel(ops, sizes, linears)
-    if ops.counted and ops.weights:
-        sizes.passes = _passes(ops.weights)
-        sizes.layers = _layers(ops, sizes)
+    sizes.tensor_parallel = ranks or _tensor_parallel(ops, sizes, linears)
     is_input_layer = sizes.stem is not None and sizes.stem.input[1] <= 16
     sizes.anchored = is_input_layer or sizes.vocab is not None or bool(ops.of_kind("embedding"))
+    if ops.counted and ops.weights:
+        sizes.passes = _passes(ops.weights, sizes.anchored)
+        sizes.layers = _layers(ops, sizes)
     _count_params(ops, sizes)
     return sizes
 
@@ -109,7 +110,8 @@ def _measure_experts(ops: CanonicalOps, sizes: Sizes, linears: list[WeightCall])
         local = stacks[0].shape[0] if stacks else 1
         routers = [w for w in narrow if w.shape[0] % local == 0 and w.shape[0] <= 512]
     if routers:
-        sizes.experts = min(router.shape[0] for router in routers)
+        counts = {router.shape[0] for router in routers}
+        sizes.experts = min(counts & {stack.shape[0] for stack in stacks} or counts)
     elif stacks:
         sizes.experts = stacks[0].shape[0]
     sizes.top_k = ops.top_k
@@ -132,6 +134,9 @@ def _measure_widths(ops: CanonicalOps, sizes: Sizes, linears: list[WeightCall]) 
         sizes.ffn = max(returning, key=lambda width: inputs[width].work)
         sizes.fused_gate = 2 * sizes.ffn in outputs and sizes.ffn not in outputs
 
+    if ops.has("embedding_bag") and not ops.attention:
+        # A recommender's tables hold users and items, and equal ones are not one shared table.
+        return
     tables = [w.shape[0] for w in ops.of_kind("embedding") if w.shape[0] >= _SMALLEST_VOCABULARY]
     same_width = [
         w.shape[0] for w in ops.of_kind("embedding") if w.shape[1] == hidden and w.shape[0] in tables
@@ -160,29 +165,45 @@ def _measure_widths(ops: CanonicalOps, sizes: Sizes, linears: list[WeightCall]) 
 
 def _tensor_parallel(ops: CanonicalOps, sizes: Sizes, linears: list[WeightCall]) -> int:
     """Heads are split over ranks while the hidden width is not, and whole attention is about that wide."""
-    if not sizes.hidden or ops.dtensor_degree > 1 or not (ops.has("collective") or ops.has("kv_cache")):
-        return 1
-    width = ops.rope_widths[0] if ops.rope_widths else 0
+    width = ops.rope_widths[0] if ops.rope_widths else _projected_width(sizes, linears)
     if sizes.attention and sizes.heads:
         width = sizes.heads * sizes.attention.head_dim
-    if not any(weight.shape == (sizes.hidden, width) for weight in linears):
+    hidden = sizes.hidden or 0
+    if ops.dtensor_degree > 1 or not any(weight.shape == (hidden, width) for weight in linears):
         return 1
-    return int(2 ** min(4, max(0, round(log2(sizes.hidden / width) + 0.25))))
+    ratio = hidden / width
+    is_large_and_narrow = ratio >= 2 and hidden >= 4096 and sizes.has_head and bool(sizes.attention)
+    if not (ops.may_be_sharded or is_large_and_narrow):
+        return 1
+    # Mistral NeMo's whole attention and half of Qwen3-32B's are both four fifths of the hidden width.
+    leaning = 0.25 if ops.has("collective") or ratio >= 2 else 0
+    # More than eight ranks span two machines, which is rare.
+    return int(2 ** min(4 if ratio >= 14 else 3, max(0, round(log2(ratio) + leaning))))
 
 
-def _passes(weights: list[WeightCall]) -> int:
+def _projected_width(sizes: Sizes, linears: list[WeightCall]) -> int:
+    """The width of a language model's attention, from a layer that makes Q and whole groups of K and V."""
+    fused = {w.shape[0] for w in linears if w.shape[1] == sizes.hidden}
+    queries = {w.shape[1] for w in linears if w.shape[0] == sizes.hidden} - {sizes.ffn}
+    fitting = (
+        q for q in queries for all_three in fused if all_three - q >= 128 and 2 * q % (all_three - q) == 0
+    )
+    return min(fitting, default=0) if sizes.vocab else 0
+
+
+def _passes(weights: list[WeightCall], anchored: bool) -> int:
     """The largest count that nearly all weights' counts are multiples of."""
     counts = [weight.calls for weight in weights]
     for candidate in sorted(set(counts), reverse=True)[-8:]:
         if sum(count % candidate == 0 for count in counts) >= 0.93 * len(counts):
             return candidate
-    return min(counts)
+    return min(counts) if anchored else gcd(*counts)
 
 
 def _layers(ops: CanonicalOps, sizes: Sizes) -> int | None:
-    if not sizes.attention:
-        return None
     blocks = [w.calls for w in ops.of_kind("linear") if w.shape == (sizes.hidden, sizes.ffn)]
+    if not sizes.attention and (sizes.experts or not blocks or not sizes.vocab):
+        return None
     if sizes.experts or not blocks:
         by_name: Counter[tuple[str, str | None]] = Counter()
         for call in ops.attention:
@@ -204,7 +225,7 @@ def _count_params(ops: CanonicalOps, sizes: Sizes) -> None:
             routed += uses * ranks * stack * prod(weight.shape[1:])
             continue
         if sizes.vocab in weight.shape and len(weight.shape) == 2 and sizes.vocab != sizes.ffn:
-            uses = _vocabulary_copies(weight, tables, sizes)
+            uses = _vocabulary_copies(weight, tables, sizes, ops.gradients[weight.shape])
         dense += uses * weight.size * (1 if weight.shape[0] == sizes.experts else sizes.tensor_parallel)
     # Embedding tables of fbgemm are one flat buffer.
     flat = (shape_at(row, slot) for row in ops.rows.get("embedding_bag", ()) for slot in range(3))
@@ -214,9 +235,9 @@ def _count_params(ops: CanonicalOps, sizes: Sizes) -> None:
         sizes.active_params = dense + routed * sizes.top_k // sizes.experts
 
 
-def _vocabulary_copies(weight: WeightCall, tables: set[tuple[int, ...]], sizes: Sizes) -> int:
-    """A trace cannot show whether the head shares the embedding's weight. Narrow models mostly do."""
-    tied = (sizes.hidden or 0) < 2560
+def _vocabulary_copies(weight: WeightCall, tables: set[tuple[int, ...]], sizes: Sizes, gradients: int) -> int:
+    """Only gradients show whether the head shares the embedding's weight. Narrow models mostly do."""
+    tied = gradients <= sizes.passes if gradients else (sizes.hidden or 0) < 2560
     if weight.kind == "embedding":
         return 1
     if weight.shape in tables:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from math import ceil
 
-from modelid.ops.calls import WeightCall
+from modelid.ops.calls import WeightCall, is_head
 from modelid.ops.dtypes import narrower
 from modelid.ops.operands import HIDDEN_WIDTH
 from modelid.optable import Shape
@@ -18,7 +18,7 @@ def forward_weights(calls: list[WeightCall], *, training: bool, dtensor: bool) -
         outer = {call.shape for call in calls if call.level == "linear"}
         calls = [c for c in calls if c.level == "linear" or c.shape not in outer or c.precision == "FP8"]
     if training:
-        calls = _without_gradients(calls)
+        calls = _without_gradients(_without_autocast_records(calls))
     calls = _with_guessed_outputs(calls)
     by_weight: defaultdict[tuple[str, Shape], list[WeightCall]] = defaultdict(list)
     for call in _without_activation_gathers(calls):
@@ -29,6 +29,20 @@ def forward_weights(calls: list[WeightCall], *, training: bool, dtensor: bool) -
         for (kind, shape), group in sorted(by_weight.items())
         if kind != "linear" or ("recurrent", shape) not in by_weight
     ]
+
+
+def shows_gradients(calls: list[WeightCall]) -> bool:
+    """Whether layers come with their weight gradients, in a table that names no backward op."""
+    gemms = {(call.tokens, *call.shape) for call in calls if call.kind == "linear" and call.level == "gemm"}
+    trained = [
+        (tokens, n, k)
+        for tokens, n, k in gemms
+        if n > k
+        and tokens not in (n, k)
+        and (tokens, k, n) in gemms
+        and gemms & {(n, k, tokens), (k, n, tokens)}
+    ]
+    return len(trained) >= 2
 
 
 def _merged(calls: list[WeightCall]) -> WeightCall:
@@ -57,6 +71,12 @@ def _merged(calls: list[WeightCall]) -> WeightCall:
         precision=precision,
         activation_precision=activation,
     )
+
+
+def _without_autocast_records(calls: list[WeightCall]) -> list[WeightCall]:
+    """Autocast records an op with its FP32 weight, and again inside with the 16-bit copy."""
+    cast = {(c.level, c.shape, c.tokens) for c in calls if c.precision in ("BF16", "FP16")}
+    return [c for c in calls if c.precision != "FP32" or (c.level, c.shape, c.tokens) not in cast]
 
 
 def _without_gradients(calls: list[WeightCall]) -> list[WeightCall]:
@@ -113,6 +133,10 @@ def _forward_of_triple(group: list[WeightCall], forward_tokens: set[int]) -> lis
             for call in known
         ]
     if not uses:
+        # A frozen layer runs forward and back. A head has no twin that returns, and pairs come out even.
+        tall = [call for call in applied if call.shape[0] > call.shape[1]]
+        if tall and (is_head(tall[0]) or _calls_of(tall) % 2):
+            return tall
         return [_scaled(call, ceil(call.calls / 2)) for call in applied]
     forward = []
     for gradient in weight_gradients:
@@ -160,13 +184,14 @@ def _without_activation_gathers(calls: list[WeightCall]) -> list[WeightCall]:
 def _with_guessed_outputs(calls: list[WeightCall]) -> list[WeightCall]:
     """Dynamic quantisation hides out-features. Assume blocks that leave one width and return to it."""
     opaque = [call for call in calls if call.shape[0] == HIDDEN_WIDTH]
-    if not opaque:
-        return calls
+    guessed = [call for call in calls if call.shape[0] != HIDDEN_WIDTH]
+    # A layer that runs once, such as a classifier, is no block.
+    if len({call.shape for call in opaque}) < 2 and sum(call.calls for call in opaque) < 2:
+        return guessed
     by_width: Counter[int] = Counter()
     for call in opaque:
         by_width[call.shape[1]] += call.calls
     hidden = max(by_width, key=lambda width: (by_width[width], -width))
-    guessed = [call for call in calls if call.shape[0] != HIDDEN_WIDTH]
     for call in opaque:
         if (width := call.shape[1]) != hidden:
             guessed += [replace(call, shape=(hidden, width)), replace(call, shape=(width, hidden))]

@@ -9,9 +9,10 @@ from modelid.errors import ModelIdError
 from modelid.optable import OpTable
 from modelid.readers import limits
 from modelid.readers.builder import with_warning
-from modelid.readers.stream import ByteStream, decode_text
+from modelid.readers.stream import ByteStream
 from modelid.readers.tabular import HEADER_SEARCH_ROWS, find_columns, read_rows
 from modelid.text import csv_text
+from modelid.text_encoding import decode_text
 
 _DELIMITERS = ",;\t|"
 _PART_OF_A_NAME = re.compile(r"[\w:]+")

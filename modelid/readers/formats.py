@@ -8,7 +8,8 @@ from modelid.errors import ModelIdError
 from modelid.optable import OpTable
 from modelid.readers import csv_table, foreign, json_trace, key_averages, limits
 from modelid.readers.builder import with_warning
-from modelid.readers.stream import GZIP_MAGIC, ByteStream, as_utf8, wide_encoding
+from modelid.readers.stream import GZIP_MAGIC, ByteStream, as_utf8
+from modelid.text_encoding import wide_encoding
 
 Reader = Callable[[ByteStream], OpTable]
 

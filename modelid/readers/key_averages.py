@@ -8,7 +8,8 @@ from modelid.errors import ModelIdError
 from modelid.optable import OpTable
 from modelid.readers import limits
 from modelid.readers.builder import GRAPH_LAUNCH, GRAPH_LAUNCH_CALLS, TableBuilder
-from modelid.readers.stream import ByteStream, decode_text
+from modelid.readers.stream import ByteStream
+from modelid.text_encoding import decode_text
 
 _HEADER = re.compile(r"\bName(?:\s++Overload Name)?\s++Self CPU (?:total )?%")
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")

@@ -8,7 +8,8 @@ from modelid.errors import ModelIdError
 from modelid.optable import OpTable
 from modelid.readers import limits
 from modelid.readers.builder import split_instance, with_warning
-from modelid.readers.stream import ByteStream, decode_text, wide_encoding
+from modelid.readers.stream import ByteStream
+from modelid.text_encoding import decode_any
 
 FILE_NAME = "nn_modules.txt"
 _ENTRY = re.compile(r"(?:nn\.Module:\s*)?([^\W\d][\w.]*)")
@@ -24,8 +25,6 @@ def with_module_list(table: OpTable, folder: Path) -> OpTable:
             data = ByteStream.of_file(file).read_all("the list", limits.EVENT_BYTES)
     except (OSError, ModelIdError) as error:
         return with_warning(table, f"ignored {FILE_NAME}: {getattr(error, 'strerror', None) or error}")
-    encoding = wide_encoding(data)
-    text = data.decode(encoding, "replace") if encoding else decode_text(data)
-    entries = (_ENTRY.fullmatch(line.strip(" \t\"',;")) for line in text.splitlines())
+    entries = (_ENTRY.fullmatch(line.strip(" \t\"',;")) for line in decode_any(data).splitlines())
     listed = {split_instance(entry[1])[0]: 0 for entry in entries if entry}
     return replace(table, modules=dict(sorted({**listed, **table.modules}.items())))

@@ -6,9 +6,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from modelid.identify.predictor import Predictor
 
 from modelid.fields import FIELDS, UNKNOWN
+from modelid.identify.predictor import Predictor
 
 
 def records(result):

@@ -11,7 +11,7 @@ import pytest
 
 from modelid.cli import main
 from modelid.learn.corpus import Base
-from modelid.learn.fit import Settings
+from modelid.learn.settings import Settings
 from modelid.learn.train import train_bundle
 from tests.learn.examples import CHECKOUT, EXAMPLES, example_traces
 

@@ -62,7 +62,7 @@ def test_a_run_has_parameters_figures_and_plots(small, mlflow):
     run = mlflow.get_run(small.uri.split("/")[1])
     manifest = small.trained.fitted.bundle.manifest
     assert run.info.status == "FINISHED"
-    assert run.data.params.items() >= {"seed": "0", "target_error": "0.03", "own_captures": "15"}.items()
+    assert run.data.params.items() >= {"seed": "0", "target_error": "0.04", "own_captures": "15"}.items()
     assert run.data.params["corpus_hash"] == manifest.corpus_hash
     artifacts = contents(Path(mlflow.artifacts.download_artifacts(run_id=run.info.run_id, dst_path="files")))
     for samples in ("own", "all"):

@@ -15,7 +15,7 @@ from modelid.identify.bundle import BUNDLE_FORMAT, load_bundle
 from modelid.identify.features import FEATURIZER_VERSION, feature_names
 from modelid.identify.shape_index import ShapeIndex
 from modelid.learn.corpus import Base, corpus_hash, write_captures
-from modelid.learn.fit import Settings
+from modelid.learn.settings import Settings
 from modelid.ops.layouts import current_layouts
 from training.fit import app
 

@@ -7,7 +7,8 @@ import msgspec
 from modelid.learn.classes import check_classes, split_groups
 from modelid.learn.corpus import Capture, Labels
 from modelid.learn.estimators import assign_folds
-from modelid.learn.fit import Settings, fit_bundle
+from modelid.learn.fit import fit_bundle
+from modelid.learn.settings import Settings
 from modelid.optable import OpTable
 from tests.learn.examples import example_traces
 

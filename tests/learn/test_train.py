@@ -10,7 +10,8 @@ from modelid.learn import tracking, train
 from modelid.learn.classes import split_groups
 from modelid.learn.corpus import corpus_hash, read_captures
 from modelid.learn.evaluate import evaluate
-from modelid.learn.fit import Settings, fit_bundle
+from modelid.learn.fit import fit_bundle
+from modelid.learn.settings import Settings
 from modelid.mlflow_store import connected
 from tests.learn.examples import LABELS, NEW_LABELS, OTTER, contents, example_traces
 

@@ -51,6 +51,8 @@ def rewrite(capture: Capture, model: Checkpoint, rng: Random) -> Capture:
             capture = resizing.blocks_only(capture, model, rng)
         elif draw < 0.25 and not served:
             capture = resizing.change_outputs(capture, model, rng)
+        elif draw < 0.35 and not served and model.domain in ("LLM", "Text encoder") and model.params < 2e9:
+            capture = resizing.replace_head(capture, model, rng)
     may_replay = served or (
         model.domain == "Diffusion" and any(layout_of(r).kind == "embedding" for r in capture.table.rows)
     )
@@ -77,7 +79,11 @@ def _run_differently(capture: Capture, model: Checkpoint, rng: Random) -> Captur
     draw = rng.random()
     if is_forward and draw < 0.45 and not (model.domain == "Diffusion" and draw < 0.35):
         capture = runtimes.add_backward(capture, rng)
-    elif is_forward and is_plain and draw > 0.85:
+    elif is_forward and is_plain and draw > 0.94 and labels.architecture == "CNN":
+        return runtimes.quantize_statically(capture)
+    elif is_forward and draw > 0.92 and labels.architecture == "CNN" and labels.domain == "Vision":
+        return runtimes.hide_convolutions(capture)
+    elif is_forward and is_plain and draw > 0.8:
         capture = runtimes.quantize(capture, rng)
     return runtimes.compile_graph(capture, rng) if rng.random() < 0.12 else capture
 

@@ -1,8 +1,10 @@
-"""The same run as each kind of input shows it: all levels or leaves, with or without counts, shapes, names."""
+"""The same run as each kind of input shows it: all levels or leaves, with or without counts and names."""
 
 from random import Random
 
 from modelid.catalog import Checkpoint
+from modelid.fields import NO_MODEL
+from modelid.identify.features import ACTIVATIONS
 from modelid.learn.corpus import Capture
 from modelid.learn.rewrites.rows import NONE, layout_of, op, with_rows, with_table
 from modelid.ops.calls import shape_at, type_at
@@ -69,9 +71,12 @@ def leaves_only(capture: Capture, rng: Random) -> Capture:
 def jitter(capture: Capture, rng: Random) -> Capture:
     """Light ops differ between versions of one model, so no classifier may lean on any one of them."""
     kinds = sorted({layout_of(row).kind for row in capture.table.rows}.difference(_DEFINING))
-    lost = {kind for kind in kinds if rng.random() < 0.15}
+    # Only an activation tells an MLP from a loop of matmuls.
+    fixed = ACTIVATIONS if capture.labels.architecture in ("MLP", NO_MODEL) else ()
+    lost = {kind for kind in kinds if rng.random() < 0.15 and kind not in fixed}
+    gained = [op(name, 1) for name in _INCIDENTAL if rng.random() < 0.12]
     rows = [row for row in capture.table.rows if layout_of(row).kind not in lost]
-    return with_table(capture, rows=(*rows, *(op(name, 1) for name in _INCIDENTAL if rng.random() < 0.12)))
+    return with_table(capture, rows=(*rows, *(row for row in gained if layout_of(row).kind not in fixed)))
 
 
 def repeat(capture: Capture, passes: int) -> Capture:
@@ -93,11 +98,11 @@ def without_names(capture: Capture) -> Capture:
 def with_kernels(capture: Capture, rng: Random) -> Capture:
     """Library kernels for the plain matmuls and convolutions, beside any that a quantiser added."""
     kernels = dict(capture.table.kernels)
-    time = rng.uniform(30, 500) if kernels else 1000
+    label = capture.labels.precision
+    time = 1000 if label in _GEMM_KERNELS else rng.uniform(30, 500)
     present = {
         precision_of(type_at(row, 0)) for row in capture.table.rows if layout_of(row).kind in _MULTIPLYING
     }
-    label = capture.labels.precision
     for precision, name in _GEMM_KERNELS.items():
         if precision in present:
             is_minor = label in _GEMM_KERNELS and label != precision
@@ -112,7 +117,7 @@ def without_shapes(capture: Capture, *, keep_shapes: bool = False) -> Capture:
 
 
 def replay_graph(capture: Capture, model: Checkpoint, rng: Random) -> Capture:
-    """The model's blocks run from a graph and leave only kernels. Its head, or a pipeline's other parts, stay."""
+    """The model's blocks run from a graph and leave only kernels. Its head, or other networks, stay."""
     shapes = {
         weight.shape for weight in model.weights if weight.shape[0] != model.vocab or rng.random() < 0.4
     }

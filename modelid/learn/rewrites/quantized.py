@@ -122,21 +122,64 @@ def _mxfp4_weights(g: Gemm) -> list[OpRow]:
     ]
 
 
-# fmt: off
 SCHEMES = (
     Scheme(None, ("eager", "nvidia", "amd"), _mm),
     Scheme(None, ("amd",), _named("vllm::rocm_unquantized_gemm")),
     Scheme(None, ("amd",), _named("aiter::gemm_a16w16")),
-    Scheme("FP8", ("nvidia",), _w8a8("_C::cutlass_scaled_mm", FP8, "_C::dynamic_scaled_fp8_quant", transposed=True), "cutlass_3x_gemm_sm90_fp8"),
-    Scheme("FP8", ("nvidia",), _w8a8("sgl_kernel::fp8_scaled_mm", FP8, "sgl_kernel::sgl_per_token_quant_fp8", transposed=True), "cutlass_gemm_e4m3"),
-    Scheme("FP8", ("eager", "amd"), _w8a8("aten::_scaled_mm", FP8, "aten::copy_", transposed=True), "Cijk_Alik_Bljk_F8BS_BH"),
-    Scheme("FP8", ("amd",), _w8a8("aiter::gemm_a8w8_blockscale_ck", FP8, "aiter::dynamic_per_token_scaled_quant", transposed=False), "ck_gemm_a8w8_blockscale"),
+    Scheme(
+        "FP8",
+        ("nvidia",),
+        _w8a8("_C::cutlass_scaled_mm", FP8, "_C::dynamic_scaled_fp8_quant", transposed=True),
+        "cutlass_3x_gemm_sm90_fp8",
+    ),
+    Scheme(
+        "FP8",
+        ("nvidia",),
+        _w8a8("sgl_kernel::fp8_scaled_mm", FP8, "sgl_kernel::sgl_per_token_quant_fp8", transposed=True),
+        "cutlass_gemm_e4m3",
+    ),
+    Scheme(
+        "FP8",
+        ("eager", "amd"),
+        _w8a8("aten::_scaled_mm", FP8, "aten::copy_", transposed=True),
+        "Cijk_Alik_Bljk_F8BS_BH",
+    ),
+    Scheme(
+        "FP8",
+        ("amd",),
+        _w8a8(
+            "aiter::gemm_a8w8_blockscale_ck", FP8, "aiter::dynamic_per_token_scaled_quant", transposed=False
+        ),
+        "ck_gemm_a8w8_blockscale",
+    ),
     Scheme("FP8", ("nvidia",), _marlin(8), "marlin::Marlin<2814749767172868l>"),
-    Scheme("INT8", ("nvidia",), _w8a8("_C::cutlass_scaled_mm", INT8, "_C::dynamic_scaled_int8_quant", transposed=True), "cutlass_3x_gemm_sm90_int8"),
-    Scheme("INT8", ("amd",), _w8a8("aiter::gemm_a8w8_ck", INT8, "aiter::dynamic_per_token_scaled_quant", transposed=False), "ck_gemm_a8w8"),
+    Scheme(
+        "INT8",
+        ("nvidia",),
+        _w8a8("_C::cutlass_scaled_mm", INT8, "_C::dynamic_scaled_int8_quant", transposed=True),
+        "cutlass_3x_gemm_sm90_int8",
+    ),
+    Scheme(
+        "INT8",
+        ("amd",),
+        _w8a8("aiter::gemm_a8w8_ck", INT8, "aiter::dynamic_per_token_scaled_quant", transposed=False),
+        "ck_gemm_a8w8",
+    ),
     Scheme("INT8", ("nvidia",), _marlin(8), "marlin::Marlin<1125899923621888l>"),
-    Scheme("INT8", ("eager",), _w8a8("bitsandbytes::int8_linear_matmul", INT8, "bitsandbytes::int8_vectorwise_quant", transposed=False), "ampere_igemm_int8"),
-    Scheme("INT8", ("eager",), _w8a8("aten::_int_mm", INT8, "aten::copy_", transposed=True), "cutlass_80_tensorop_i16832gemm_s8"),
+    Scheme(
+        "INT8",
+        ("eager",),
+        _w8a8(
+            "bitsandbytes::int8_linear_matmul", INT8, "bitsandbytes::int8_vectorwise_quant", transposed=False
+        ),
+        "ampere_igemm_int8",
+    ),
+    Scheme(
+        "INT8",
+        ("eager",),
+        _w8a8("aten::_int_mm", INT8, "aten::copy_", transposed=True),
+        "cutlass_80_tensorop_i16832gemm_s8",
+    ),
     Scheme("INT8", ("eager",), _torchao_int8_weights),
     Scheme("INT4", ("nvidia",), _marlin(4), "marlin::Marlin<1125899907892224l>"),
     Scheme("INT4", ("nvidia",), _machete, "machete::MacheteKernelTemplate"),
@@ -149,7 +192,6 @@ SCHEMES = (
     Scheme("FP4", ("amd",), _mxfp4, "f4gemm_bf16_per1x32Fp4"),
     Scheme("FP4", ("amd",), _mxfp4_weights, "_gemm_afp4wfp4_kernel"),
 )
-# fmt: on
 
 
 def can_quantize(k: int, n: int) -> bool:

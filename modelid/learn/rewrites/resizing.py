@@ -8,6 +8,7 @@ from modelid.learn.corpus import Capture
 from modelid.learn.rewrites.rows import layout_of, with_labels, with_rows
 from modelid.ops.calls import shape_at
 from modelid.ops.operands import read_weights
+from modelid.optable import OpRow
 
 
 def change_depth(capture: Capture, model: Checkpoint, rng: Random) -> Capture:
@@ -32,11 +33,32 @@ def change_outputs(capture: Capture, model: Checkpoint, rng: Random) -> Capture:
     width = max((prod(w.shape) // old for w in model.weights if w.shape[0] == old), default=0)
     if not width or old in (model.hidden, model.ffn) or model.params <= 2 * width * (old - new):
         return capture
-    rows = [
-        row._replace(dims=tuple(tuple(new if size == old else size for size in shape) for shape in row.dims))  # type: ignore[misc]
-        for row in capture.table.rows
-    ]
+    rows = [_resized(row, old, new) for row in capture.table.rows]
     return with_labels(with_rows(capture, rows), params=model.params + width * (new - old), scale=None)
+
+
+def replace_head(capture: Capture, model: Checkpoint, rng: Random) -> Capture:
+    """A language model as a classifier or an embedder: a few outputs, or none, in place of the vocabulary."""
+    heads = [row for row in capture.table.rows if _is_head(row, model)]
+    if not heads or not model.vocab or not model.hidden:
+        return capture
+    classes = rng.choice((0, 1, 2, 2, 3, 9))
+    rows = [row for row in capture.table.rows if row not in heads]
+    rows += [_resized(row, model.vocab, classes) for row in heads if classes]
+    is_untied = sum(prod(w.shape) * w.uses for w in model.weights) <= model.params
+    params = model.params - is_untied * model.vocab * model.hidden
+    return with_labels(with_rows(capture, rows), params=params, scale=None) if params > 0 else capture
+
+
+def _is_head(row: OpRow, model: Checkpoint) -> bool:
+    is_over_vocabulary = any(model.vocab in shape for shape in row.dims)
+    return is_over_vocabulary and layout_of(row).kind in ("matmul", "cross_entropy", "softmax")
+
+
+def _resized(row: OpRow, old: int, new: int) -> OpRow:
+    shapes = (shape_at(row, slot) for slot in range(len(row.dims)))
+    dims = (tuple(new if size == old else size for size in shape) for shape in shapes)
+    return row._replace(dims=tuple(shape or listed for shape, listed in zip(dims, row.dims, strict=True)))
 
 
 def blocks_only(capture: Capture, model: Checkpoint, rng: Random) -> Capture:

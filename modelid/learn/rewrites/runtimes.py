@@ -54,7 +54,7 @@ def recast(capture: Capture, precision: str, *, autocast: bool) -> Capture:
 
 def swap_attention(capture: Capture, rng: Random) -> Capture:
     """Fused attention as another library's kernel, written out by hand, or launched without an op."""
-    style = rng.choices(("sdpa", "flash", "eager", "unseen"), (3, 3, 5, 1))[0]
+    style = rng.choices(("sdpa", "flash", "eager", "unseen"), (3, 3, 5, 1.5))[0]
     outer = any(row.name == "aten::scaled_dot_product_attention" for row in capture.table.rows)
     rows = []
     for row in capture.table.rows:
@@ -141,9 +141,13 @@ def compile_graph(capture: Capture, rng: Random) -> Capture:
 
 
 def quantize(capture: Capture, rng: Random) -> Capture:
-    """Linear layers through bitsandbytes or torchao. A model that is mostly something else stays as it is."""
+    """Linear layers through bitsandbytes or torchao: all but the head, or those of a few shapes only.
+
+    The label follows the format that does most of the work. Where that is a close call, nothing changes.
+    """
     scheme = rng.choice([s for s in SCHEMES if s.precision and "eager" in s.runtimes])
-    head_only = scheme.precision == "FP8" and rng.random() < 0.3
+    part = rng.choices(("blocks", "head", "some"), (5, 2, 2))[0]
+    salt = rng.random()
     rows, changed, total = [], 0, 0
     for row in capture.table.rows:
         layout = layout_of(row)
@@ -153,17 +157,42 @@ def quantize(capture: Capture, rng: Random) -> Capture:
         total += sum(weight.work for weight in weights)
         if len(weights) == 1 and weights[0].kind == "linear" and precision_of(type_at(row, 0)):
             n, k = weights[0].shape
-            if can_quantize(k, n) and head_only == (n > 12 * k):
+            if part == "some":
+                is_chosen = can_quantize(k, n) and Random(f"{salt} {n} {k}").random() < 0.35
+            else:
+                is_chosen = n > 12 * k if part == "head" else n <= 12 * k and can_quantize(k, n)
+            if is_chosen and can_quantize(k, 8):
                 changed += weights[0].work
                 rows += scheme.rows(Gemm(weights[0].tokens, k, n, type_at(row, 0), row.calls))
                 continue
         rows.append(row)
-    if head_only:
-        return with_rows(capture, rows) if changed < 0.4 * total else capture
-    if changed < 0.55 * total or not changed:
+    if not changed or 0.42 * total < changed < 0.55 * total:
         return capture
-    kernels = {scheme.kernel: KernelUse(1, 1000)} if scheme.kernel else {}
-    return with_labels(with_rows(capture, rows, kernels=kernels), precision=scheme.precision)
+    is_most = changed > total / 2
+    time = 1000 if is_most else 1000 * changed / (total - changed) * rng.uniform(0.4, 1.2)
+    quantized = with_rows(capture, rows, kernels={scheme.kernel: KernelUse(1, time)} if scheme.kernel else {})
+    return with_labels(quantized, precision=scheme.precision) if is_most else quantized
+
+
+def quantize_statically(capture: Capture) -> Capture:
+    """A convolutional network after PyTorch's static quantisation, which packs every weight out of sight."""
+    rows = []
+    for row in capture.table.rows:
+        layout = layout_of(row)
+        if row.name in ("aten::convolution", "aten::linear"):
+            x = shape_at(row, 0)
+            name = "quantized::linear" if layout.kind == "matmul" else f"quantized::conv{len(x) - 2}d"
+            rows.append(op(name, row.calls, ("c10::quint8", x), NONE))
+        elif layout.kind not in ("conv", "matmul", "batch_norm", "relu"):
+            rows.append(row)
+    return with_labels(with_rows(capture, rows, kernels={}), precision="INT8")
+
+
+def hide_convolutions(capture: Capture) -> Capture:
+    """TorchScript's fusers run convolutions, with their norms, without an op."""
+    return with_rows(
+        capture, (r for r in capture.table.rows if layout_of(r).kind not in ("conv", "batch_norm"))
+    )
 
 
 def fuse_scan(capture: Capture, rng: Random) -> Capture:

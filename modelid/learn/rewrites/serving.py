@@ -67,7 +67,7 @@ def serve(capture: Capture, model: Checkpoint, rng: Random) -> Capture:
     )
 
     modules = {**capture.table.modules, **dict.fromkeys(_RUNTIME_MODULES, 1)} if capture.table.modules else {}
-    served = with_rows(capture, rows, kernels=kernels, modules=modules)
+    served = with_rows(capture, rows, kernels=kernels, modules=modules, annotations={})
     domain = "LLM" if model.domain == "Multimodal" else capture.labels.domain
     return with_labels(served, precision=scheme.precision or half, domain=domain)
 
@@ -100,7 +100,7 @@ def _between_matmuls(capture: Capture, model: Checkpoint, g: Gemm, ranks: int, r
         rows.append(op(rng.choice(("_C::silu_and_mul", "_C::gelu_tanh_and_mul")), g.calls, g.x, g.x))
     else:
         rows.append(op("triton_red_fused_add_mean_mul_pow_rsqrt_0", 2 * g.calls, g.x, g.x))
-    if ranks > 1 and rng.random() < 0.8:
+    if ranks > 1 and rng.random() < 0.92:
         rows.append(op("vllm::all_reduce", 2 * g.calls, g.x))
     if capture.labels.architecture in ("SSM", "Hybrid"):
         name = rng.choice(("vllm::mamba_mixer2", "_C::selective_scan_fwd", "vllm::gdn_attention_core"))
@@ -110,12 +110,15 @@ def _between_matmuls(capture: Capture, model: Checkpoint, g: Gemm, ranks: int, r
         return rows
     heads, kv_heads = model.heads // ranks, max(1, (model.kv_heads or model.heads) // ranks)
     query, key = (g.dtype, (g.m, heads, size)), (g.dtype, (g.m, kv_heads, size))
-    rows.append(op("_C_cache_ops::reshape_and_cache_flash", layers, key, key))
-    if rng.random() < 0.7:
+    if rng.random() < 0.75:
+        rows.append(op("_C_cache_ops::reshape_and_cache_flash", layers, key, key))
+    if (rotation := rng.random()) < 0.25:
+        rows.append(op("sgl_kernel::apply_rope_pos_ids_cos_sin_cache", layers, query, key, query, key))
+    elif rotation < 0.7:
         flat = (g.dtype, (g.m, heads * size)), (g.dtype, (g.m, kv_heads * size))
         rows.append(op("_C::rotary_embedding", layers, (INDEX, (g.m,)), *flat, NONE))
     # FlashInfer and Triton attention are launched without an op.
-    if rng.random() < 0.8 or capture.labels.architecture == "Hybrid":
+    if rng.random() < 0.7 or capture.labels.architecture == "Hybrid":
         rows.append(op("vllm::unified_attention_with_output", layers, query, key, key, query))
     return rows
 

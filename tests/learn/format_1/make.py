@@ -9,8 +9,8 @@ from pathlib import Path
 
 from modelid import Predictor
 from modelid.learn.corpus import Base, write_captures
-from modelid.learn.fit import Settings
 from modelid.learn.labels import read_labels
+from modelid.learn.settings import Settings
 from modelid.learn.train import train_bundle
 
 HERE = Path(__file__).parent

@@ -249,6 +249,26 @@ class SmallViT(Model):
 
 
 # No size here is a published checkpoint's.
+class SetClassifier(Model):
+    """Attention over a set of feature vectors, as for particles, table columns or an agent's history."""
+
+    def __init__(self, features: int, width: int, heads: int, layers: int, items: int, classes: int) -> None:
+        super().__init__()
+
+        def block() -> Block:
+            feed_forward = mlp(width, (2 + 2 * (layers % 2)) * width, width, activation=nn.GELU)
+            return Block(
+                CausalSelfAttention(width, heads, bool(items % 4)), feed_forward, nn.LayerNorm, width
+            )
+
+        self.embedding, self.head = nn.Linear(features, width), nn.Linear(width, classes)
+        self.blocks = nn.Sequential(*repeated(layers, block))
+        self.example = lambda batch: (batch.floats(items, features),)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.head(self.blocks(self.embedding(x)).mean(1))
+
+
 DESIGNS = (
     Design(
         "nanoGPT-style",
@@ -342,5 +362,13 @@ DESIGNS = (
         [(32, 4, 256, 8, 6), (64, 8, 512, 8, 6), (256, 32, 1024, 16, 6)],
         {(32, 8, 128, 4, 4): (CPU_TRAINING,)},
         family="ViT",
+    ),
+    Design(
+        "SetClassifier",
+        None,
+        "Transformer",
+        SetClassifier,
+        [(4, 64, 4, 3, 30, 2), (23, 192, 8, 6, 100, 5), (48, 512, 8, 11, 64, 12), (300, 256, 4, 2, 18, 100)],
+        {(11, 96, 3, 4, 50, 3): (CPU_TRAINING,)},
     ),
 )

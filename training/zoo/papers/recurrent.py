@@ -179,6 +179,31 @@ class Tacotron(Model):
 
 
 # On the meta device a recurrent layer is one row, as cuDNN's is; the CPU shows its steps too.
+class BareRNN(Model):
+    """The layer alone, as people benchmark it."""
+
+    def __init__(self, kind: Recurrent, inputs: int, width: int, layers: int, length: int) -> None:
+        super().__init__()
+        self.rnn = kind(inputs, width, layers, batch_first=True)
+        self.example = lambda batch: (batch.floats(length, inputs),)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.rnn(x)[0]
+
+
+class Tagger(Model):
+    """A label for each token, after Huang et al. 2015."""
+
+    def __init__(self, kind: Recurrent, vocab: int, embedding: int, width: int, tags: int) -> None:
+        super().__init__()
+        self.embedding, self.tags = nn.Embedding(vocab, embedding), nn.Linear(2 * width, tags)
+        self.rnn = kind(embedding, width, batch_first=True, bidirectional=True)
+        self.example = lambda batch: (batch.ids(vocab, 40),)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self.tags(self.rnn(self.embedding(tokens))[0]).flatten(0, 1)
+
+
 DESIGNS = (
     Design(
         "RNN-LM",
@@ -258,5 +283,29 @@ DESIGNS = (
     ),
     Design(
         "Tacotron", "Speech", "RNN", Tacotron, real={(512, 1024, 80): (CPU,), (128, 256, 80): (CPU_TRAINING,)}
+    ),
+    Design(
+        "Bare-RNN",
+        None,
+        "RNN",
+        BareRNN,
+        real={
+            (nn.LSTM, 10, 20, 2, 5): (CPU,),
+            (nn.LSTM, 512, 512, 1, 100): (CPU_TRAINING,),
+            (nn.LSTM, 1024, 1024, 4, 25): (CPU, INT8),
+            (nn.GRU, 256, 512, 2, 32): (CPU,),
+            (nn.RNN, 32, 64, 1, 16): (CPU,),
+        },
+    ),
+    Design(
+        "Tagger",
+        "Text encoder",
+        "RNN",
+        Tagger,
+        real={
+            (nn.LSTM, 23_625, 100, 256, 9): (CPU_TRAINING, INT8),
+            (nn.LSTM, 130_000, 300, 400, 45): (CPU,),
+            (nn.GRU, 8866, 128, 128, 18): (CPU,),
+        },
     ),
 )

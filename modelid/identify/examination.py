@@ -1,0 +1,28 @@
+"""The steps that prediction and fitting share: op table -> canonical ops -> sizes -> catalogue match."""
+
+from typing import NamedTuple
+
+from modelid.identify.matching import Mask, Match, Matcher
+from modelid.ops.canonical import CanonicalOps, canonicalize
+from modelid.ops.layouts import Layouts
+from modelid.ops.sizes import Sizes, measure
+from modelid.optable import OpTable
+
+
+class Examination(NamedTuple):
+    ops: CanonicalOps
+    sizes: Sizes
+    match: Match
+
+
+def examine(table: OpTable, layouts: Layouts, matcher: Matcher, allowed: Mask | None = None) -> Examination:
+    ops = canonicalize(table, layouts)
+    sizes = measure(ops)
+    match = matcher.match(ops, sizes, allowed)
+    # Attention is not always as wide as the model, so a checkpoint tells the degree better than widths do.
+    close = [fit for fit in match.fits if fit.share >= 0.1 * match.fits[0].share]
+    if len({fit.ranks for fit in close}) == 1 and close[0].explained > 0.9 and close[0].recall > 0.9:
+        ranks = close[0].ranks
+        if ranks != sizes.tensor_parallel and (ranks == 1 or sizes.vocab or ops.may_be_sharded):
+            sizes = measure(ops, ranks)
+    return Examination(ops, sizes, match)
