@@ -100,7 +100,7 @@ def gather_clues(ops: CanonicalOps, sizes: Sizes, match: Match) -> Clues:
     top = match.fits[0] if match.fits else None
     quality = (top.score, top.explained, top.recall, top.count_error, top.rarity) if top else (0.0,) * 5
     partial = ops.table.truncated + 2 * ops.replayed
-    sized = [fit for fit in match.fits if fit.checkpoint.params and fit.explained >= _LEAST_EXPLAINED]
+    sized = [fit for fit in _among(match.fits, lambda c: c.params > 0) if fit.explained >= _LEAST_EXPLAINED]
     scale_votes = _scale_votes(match, sized)
     log_estimate = log10(sizes.params) if sizes.params else 0.0
     log_top_fit = log10(sized[0].checkpoint.params) if sized else 0.0
@@ -150,9 +150,16 @@ def _countability(ops: CanonicalOps, sizes: Sizes, match: Match) -> int:
     return 1 + bool(sizes.attention and sizes.layers and sizes.has_head)
 
 
+def _among(fits: Sequence[Fit], is_labelled: Callable[[Checkpoint], bool]) -> list[Fit]:
+    """The fits that can vote on a field, with shares among themselves: a user may leave a label blank."""
+    kept = [fit for fit in fits if is_labelled(fit.checkpoint)]
+    total = sum(fit.share for fit in kept)
+    return kept if len(kept) == len(fits) else [fit._replace(share=fit.share / total) for fit in kept]
+
+
 def _votes(match: Match, label: Callable[[Checkpoint], str]) -> dict[str, tuple[float, float, float]]:
     votes: defaultdict[str, list[float]] = defaultdict(lambda: [0.0, 0.0, 0.0])
-    for fit in match.fits:
+    for fit in _among(match.fits, lambda checkpoint: label(checkpoint) not in ("", NO_DOMAIN)):
         vote = votes[label(fit.checkpoint)]
         vote[0] += fit.share
         vote[1] = max(vote[1], fit.score)

@@ -69,6 +69,7 @@ def _share(part: float, whole: float) -> float:
 def _op_frequencies(ops: CanonicalOps, sizes: Sizes) -> Features:
     features = {f"has.{kind}": float(ops.has(kind)) for kind in _KINDS}
     features["has.attention"] = ops.has("attention") or bool(ops.attention) or _projects_attention(ops, sizes)
+    features["has.scatter"] = ops.has("scatter") or ops.has("sparse")
     features["has.activation"] = any(map(ops.has, ACTIVATIONS))
     features["has.embedding"] = float(ops.has("embedding") or bool(ops.of_kind("embedding")))
     features["has.shapes"] = ops.has_shapes
@@ -228,7 +229,8 @@ def _layer_geometry(ops: CanonicalOps, sizes: Sizes) -> Features:
     # A graph network gathers and scatters the very rows that its layers transform.
     nodes = {weight.tokens for weight in linears}
     scattered, gathered = (
-        [shape_at(row, 0) for row in ops.rows.get(kind, ())] for kind in ("scatter", "gather")
+        [shape_at(row, 0) for kind in kinds for row in ops.rows.get(kind, ())]
+        for kinds in (("scatter", "sparse"), ("gather", "sparse"))
     )
     return {
         "input.narrowest": _log(inputs[0] if inputs else 0),

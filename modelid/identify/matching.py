@@ -147,6 +147,10 @@ class Matcher:
         score = np.sqrt(explained * (0.1 + 0.9 * recall)) * visible
         score *= 1 - np.minimum(0.25, 0.3 * np.sqrt(count_error))
         score *= index.view_prior * factor[index.view_entry]
+        if any(w.row.name.startswith("aten::") for w in ops.of_kind("embedding")):
+            # Where one lookup shows, all do. Only its table of segments tells BERT from DistilBERT.
+            seen = per_view(np.array([k.is_side_table for k in keys.values()])[key])
+            score *= 1 - 0.025 * np.minimum(index.view_side_tables - seen, 2)
         best: dict[int, int] = {}
         contenders = np.flatnonzero(score > max(score.max() - 0.25, 0.05))
         for view in contenders[np.argsort(-score[contenders], kind="stable")][: 4 * _MOST_FITS].tolist():

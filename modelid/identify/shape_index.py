@@ -15,15 +15,21 @@ from modelid.catalog import Checkpoint, Weight
 from modelid.catalog.serving import possible_ranks, served_weights, split_experts
 
 _MATRIX, _KERNEL, _VOCABULARY, _TABLE, _GATES = range(5)
+# Outside serving runtimes, a model that was built with fused projections is the likelier one.
+_SELDOM_FUSED = 0.975
 _IMAGENET_CLASSES = (1000, 1001, 11821, 21841, 21843)
 
 
 class Key(NamedTuple):
-    """One shape of a trace or a view. `uses` is 0 where counts cannot be compared."""
+    """One shape of a trace or a view. `uses` is 0 where counts cannot be compared.
+
+    A side table is a lookup other than the vocabulary's, such as that of positions or segments.
+    """
 
     importance: float
     uses: int
     required: bool
+    is_side_table: bool = False
 
 
 def _code(*numbers: int) -> int:
@@ -52,7 +58,7 @@ def shape_keys(weights: Iterable[Weight], vocab: int | None) -> dict[int, Key]:
             # Fine-tuning replaces this layer.
             keys[code] = Key(0.3 * importance, known.uses + weight.uses, False)
         elif weight.kind == "embedding":
-            keys[_code(_TABLE, *shape)] = Key(0.3 * importance, 0, False)
+            keys[_code(_TABLE, *shape)] = Key(0.3 * importance, 0, False, is_side_table=True)
         elif weight.kind == "experts":
             keys.setdefault(code, Key(importance, 0, False))
         else:
@@ -63,12 +69,17 @@ def shape_keys(weights: Iterable[Weight], vocab: int | None) -> dict[int, Key]:
 def _views(checkpoint: Checkpoint) -> Iterator[tuple[int, float, dict[int, Key]]]:
     """Each distinct view with its ranks and its prior."""
     hidden, seen = checkpoint.hidden, []
-    for ranks in possible_ranks(checkpoint) if checkpoint.domain in ("LLM", "Multimodal") else [1]:
+    generates = checkpoint.domain in ("LLM", "Multimodal")
+    is_served = generates and checkpoint.params > 450e6
+    for ranks in possible_ranks(checkpoint) if generates else [1]:
         for fuse_qkv, fuse_gate in ((False, False), (True, True), (True, False)):
             weights = served_weights(checkpoint, ranks, fuse_qkv=fuse_qkv, fuse_gate=fuse_gate)
             tables = [w.shape[0] for w in weights if w.kind == "embedding" and w.shape[0] >= 1000]
             vocab = checkpoint.vocab if ranks == 1 else max(tables, default=None)
-            choices = [(1.0 if ranks == 1 else 0.985, weights + _expert_forms(weights, hidden, ranks))]
+            fused = _SELDOM_FUSED if fuse_qkv and not is_served else 1.0
+            choices = [
+                (fused if ranks == 1 else 0.985 * fused, weights + _expert_forms(weights, hidden, ranks))
+            ]
             if checkpoint.domain == "Multimodal" and fuse_gate and checkpoint.params > 1e9:
                 # A server that is sent only text never runs the vision tower.
                 choices.append((0.94, [w for w in choices[0][1] if hidden in w.shape and w.kind != "conv"]))
@@ -101,11 +112,12 @@ class ShapeIndex:
     view_entry: NDArray[np.int32]
     view_ranks: NDArray[np.int32]
     view_prior: NDArray[np.float32]
+    view_side_tables: NDArray[np.int32]
 
     @classmethod
     def build(cls, catalog: Sequence[Checkpoint]) -> "ShapeIndex":
         postings: list[tuple[int, int, float, float]] = []
-        views: list[tuple[int, int, float]] = []
+        views: list[tuple[int, int, float, int]] = []
         for entry, checkpoint in enumerate(catalog):
             for ranks, prior, keys in _views(checkpoint):
                 total = sum(key.importance for key in keys.values() if key.required) or 1
@@ -118,7 +130,7 @@ class ShapeIndex:
                     )
                     for code, key in keys.items()
                 ]
-                views.append((entry, ranks, prior))
+                views.append((entry, ranks, prior, sum(key.is_side_table for key in keys.values())))
         postings.sort()
 
         def column(rows: Sequence[tuple[Any, ...]], position: int, dtype: type) -> Any:
@@ -126,7 +138,7 @@ class ShapeIndex:
 
         return cls(
             *(column(postings, i, t) for i, t in enumerate((np.int64, np.int32, np.float32, np.float32))),
-            *(column(views, i, t) for i, t in enumerate((np.int32, np.int32, np.float32))),
+            *(column(views, i, t) for i, t in enumerate((np.int32, np.int32, np.float32, np.int32))),
         )
 
     def arrays(self) -> dict[str, NDArray[Any]]:
@@ -137,8 +149,13 @@ class ShapeIndex:
         """Raises ValueError unless the arrays fit each other and a catalogue of this size."""
         index = cls(**{field.name: arrays[field.name] for field in fields(cls)})
         postings: list[NDArray[Any]] = [index.code, index.view, index.log_uses, index.recall]
-        views: list[NDArray[Any]] = [index.view_entry, index.view_ranks, index.view_prior]
-        for group, kinds in ((postings, "iiff"), (views, "iif")):
+        views: list[NDArray[Any]] = [
+            index.view_entry,
+            index.view_ranks,
+            index.view_prior,
+            index.view_side_tables,
+        ]
+        for group, kinds in ((postings, "iiff"), (views, "iifi")):
             if any(
                 a.shape != (len(group[0]),) or a.dtype.kind != k for a, k in zip(group, kinds, strict=True)
             ):

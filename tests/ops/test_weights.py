@@ -1,0 +1,113 @@
+"""Each runtime's record of a layer comes down to the same weight, used as often as the forward pass uses it."""
+
+import pytest
+
+from modelid.ops.precision import dominant, work_by_format
+from modelid.optable import KernelUse
+from tests.ops.rows import BF16, BYTES, FP8, FP32, canonical, embedding, mm, row, sdpa, trained, uses
+
+M, K, N = 24, 1024, 2816
+X, INT8 = (M, K), "signed char"
+BACKWARD = row("aten::gelu_backward")
+
+
+@pytest.mark.parametrize(
+    ("call", "precision"),
+    [
+        (row("aten::linear", (2, 12, K), (N, K)), "BF16"),
+        (row("aten::addmm", (N,), X, (K, N), dtype=FP32), "FP32"),
+        (row("aten::_scaled_mm", X, (K, N), dtype=FP8), "FP8"),
+        (row("_C::cutlass_scaled_mm", (M, N), (INT8, X), (INT8, (K, N))), "INT8"),
+        (row("_Linear", (N, K), (12, 2, K)), "BF16"),
+        (row("aiter::gemm_a4w4", (BYTES, (M, K // 2)), (BYTES, (N, K // 2))), "FP4"),
+        (row("_C::gptq_marlin_gemm", X, (), ("int", (K // 16, 2 * N)), (), (K // 128, N)), "INT4"),
+        (row("_C::awq_gemm", X, ("int", (K, N // 8)), (K // 128, N)), "INT4"),
+        (row("aiter::gemm_a16w16->Cijk_kernel (Synthetic Op)", X, (N, K)), "BF16"),
+        (row("acme::never_seen_gemm", X, (N, K)), "BF16"),
+    ],
+    ids=lambda value: getattr(value, "name", value),
+)
+def test_a_matmul_gives_its_weight_and_format(call, precision):
+    [weight] = canonical(call).weights
+    assert (weight.shape, weight.tokens, weight.precision) == ((N, K), M, precision)
+
+
+def test_nested_levels_count_once():
+    levels = row("aten::linear", X, (N, K), calls=5), row("aten::matmul", X, (K, N), calls=5)
+    assert uses(*levels, mm(M, K, N, calls=5)) == {(N, K): 5}
+
+
+def test_gradients_are_not_uses():
+    assert uses(*trained(M, K, N, calls=3), *trained(M, N, K, calls=3), BACKWARD) == {(N, K): 3, (K, N): 3}
+
+
+def test_gradients_are_recognised_without_any_backward_op():
+    layers = (*trained(M, K, N, calls=3), *trained(M, K, 50_000))
+    assert canonical(*layers).training
+    assert uses(*layers) == {(N, K): 3, (50_000, K): 1}
+
+
+def test_a_layer_and_its_way_back_are_not_training():
+    assert not canonical(mm(M, K, N), mm(M, N, K), mm(M, K, 4 * K), mm(M, 4 * K, K)).training
+
+
+def test_a_frozen_head_is_one_weight():
+    assert uses(mm(M, K, 50_000, calls=2), mm(M, 50_000, K, calls=2), BACKWARD) == {(50_000, K): 2}
+
+
+def test_autocast_s_outer_record_is_not_a_second_use():
+    outer = row("aten::linear", X, (FP32, (N, K)), calls=6)
+    ops = canonical(outer, row("aten::linear", X, (N, K), calls=6), *trained(M, K, N, calls=6), BACKWARD)
+    assert [(w.shape, w.calls, w.precision) for w in ops.weights] == [((N, K), 6, "BF16")]
+
+
+def test_an_encoder_and_its_decoder_each_count_one_pass():
+    def stack(tokens, steps):
+        return embedding(9000, K, 1, tokens, calls=steps), mm(tokens, K, N, calls=4 * steps)
+
+    attention = sdpa(8, 64, 20, 20), sdpa(8, 64, 1, 20), sdpa(8, 64, 1, 2)
+    found = uses(*stack(20, 1), *stack(1, 7), mm(1, K, 9100, calls=7), *attention)
+    assert found == {(9000, K): 2, (N, K): 8, (9100, K): 1}
+
+
+def test_an_adjacency_matrix_is_no_layer():
+    product = (3000, 48), (3000, 3000), (3000, 48)
+    assert uses(row("aten::_sparse_addmm", *product), row("aten::addmm", *product), mm(3000, 90, 48)) == {
+        (48, 90): 1
+    }
+
+
+def test_experts_in_a_batched_product_need_a_router():
+    experts = mm(M, K, 16), row("aten::bmm", (16, M, K), (16, K, N))
+    assert (16, N, K) in uses(*experts, row("aten::topk", (M, 16)))
+    assert (16, N, K) not in uses(*experts)
+
+
+def test_a_quantised_lstm_s_weights_follow_from_its_state():
+    states = ("TensorList", ((2, 4, 200), (2, 4, 200)))
+    assert uses(row("aten::quantized_lstm", (4, 30, 50), states)) == {(800, 50): 1, (800, 200): 3}
+
+
+def test_an_unpacked_weight_keeps_the_format_that_it_was_stored_in():
+    ops = canonical(row("bitsandbytes::dequantize_4bit", (BYTES, (N * K // 2, 1))), mm(M, K, N))
+    assert dominant(work_by_format(ops)) == "INT4"
+    assert dominant(work_by_format(ops, activations=True)) == "BF16"
+
+
+@pytest.mark.parametrize(
+    ("kernel", "precision"),
+    [
+        ("Cijk_Alik_Bljk_BBS_BH_MT128x128", "BF16"),
+        ("ampere_sgemm_128x64_tn", "FP32"),
+        ("_matmul_ogs_NNT_bf16xbf16xmxfp4_16x128", "FP4"),
+        ("paged_attention_kernel<Fp8KVCacheDataType>", None),
+        ("vectorized_elementwise_kernel<c10::Half>", None),
+    ],
+)
+def test_only_a_multiplying_kernel_s_name_tells_the_precision(kernel, precision):
+    assert dominant(canonical(kernels={kernel: KernelUse(1, 5.0)}).kernel_time) == precision
+
+
+def test_a_compiled_kernel_does_not_run_the_matmul_that_it_cites():
+    ops = canonical(row("triton_poi_fused_addmm_gelu_3", (BF16, X), (N, K)))
+    assert (ops.weights, ops.has("gelu"), ops.has("matmul")) == ([], True, False)
