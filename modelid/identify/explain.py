@@ -27,8 +27,9 @@ def describe(row: OpRow, ops: CanonicalOps) -> str:
     """A row in one line, such as `aten::mm BF16 [32,4096] [4096,151936] ×36`."""
     name = row.name if len(row.name) <= _LONGEST_NAME else f"{row.name[:_LONGEST_NAME]}..."
     slots = [slot for slot in range(len(row.dims)) if shape_at(row, slot)]
-    slots = ([slot for slot in slots if len(row.dims[slot]) > 1] or slots)[:3]
-    formats = dict.fromkeys(precision_of(type_at(row, slot)) or type_at(row, slot) for slot in slots[:2])
+    slots = ([slot for slot in slots if len(row.dims[slot]) > 1] or slots)[:2]
+    types = [type_at(row, slot) for slot in slots if type_at(row, slot) != "long int"]
+    formats = dict.fromkeys(precision_of(spelling) or spelling for spelling in types)
     shapes = [f"[{','.join(map(str, row.dims[slot]))}]" for slot in slots]
     calls = f"×{row.calls}" if ops.table.has_counts and row.calls > 1 else ""
     return " ".join(filter(None, (name, "/".join(filter(None, formats)), *shapes, calls)))
@@ -68,8 +69,8 @@ def evidence(field: str, guess: str | None, ops: CanonicalOps, sizes: Sizes, mat
         if guess in ops.kernel_of_precision and not any(w.precision == guess for w in ops.weights):
             rows = [OpRow(ops.kernel_of_precision[guess]), *rows]
     if not rows:
-        kinds = ("embedding_bag", "attention", "kv_cache", "conv", "recurrent", "matmul", "other")
-        rows = [row for kind in kinds for row in _of_kind(ops, sizes, kind)]
+        kinds = ("embedding_bag", "attention", "kv_cache", "conv", "recurrent", "matmul")
+        rows = [row for kind in kinds for row in _of_kind(ops, sizes, kind)] or _of_kind(ops, sizes, "other")
     return tuple(dict.fromkeys([*notes, *(describe(row, ops) for row in rows[: 2 * _MOST_ROWS])]))[
         :_MOST_ROWS
     ]
@@ -84,7 +85,7 @@ def reason(field: str, choice: Choice, threshold: float | None, ops: CanonicalOp
         return f"{cause} {_remedy(field, ops) or 'If a model ran, profile a whole forward pass of it.'}"
     cause = "Nothing in the trace points to an answer."
     if choice.guess:
-        cause = f"The best guess is under the threshold of {threshold:.0%}."
+        cause = f"The confidence is under the threshold of {threshold:.0%}."
     fallback = (
         "The shapes fit no known model well. "
         "Record with with_stack=True for module names, or teach it with modelid train."

@@ -78,7 +78,9 @@ def canonicalize(table: OpTable, layouts: Layouts) -> CanonicalOps:
         layout = layouts.of_op(row.name)
         _note_kinds(ops, row, layout)
         if not table.kernels and "->" in row.name:
-            _note_kernel(ops, row.name.partition("->")[2], row.calls, row.calls, layouts)
+            _note_kernel(
+                ops, row.name.partition("->")[2], row.calls, row.calls, layouts, shows_work=any(row.dims)
+            )
         if any(row.dims):
             ops.has_shapes = True
             _note_operands(ops, row, layout, stored)
@@ -86,8 +88,9 @@ def canonicalize(table: OpTable, layouts: Layouts) -> CanonicalOps:
                 calls += read_weights(row, layout)
         elif layout.precision and layout.kind != "quantize":
             ops.opaque_work[layout.precision] += row.calls
+    shows_work = ops.has_shapes and (bool(calls) or not ops.replayed)
     for name, use in sorted(table.kernels.items()):
-        _note_kernel(ops, name, use.calls, use.microseconds or use.calls, layouts)
+        _note_kernel(ops, name, use.calls, use.microseconds or use.calls, layouts, shows_work=shows_work)
 
     optimized = any(name.startswith("Optimizer.step") for name in table.annotations)
     ops.training = ops.training or optimized or shows_gradients(calls)
@@ -120,10 +123,12 @@ def _note_kinds(ops: CanonicalOps, row: OpRow, layout: Layout) -> None:
         ops.quantizers.add(layout.precision)
 
 
-def _note_kernel(ops: CanonicalOps, name: str, calls: int, time: float, layouts: Layouts) -> None:
+def _note_kernel(
+    ops: CanonicalOps, name: str, calls: int, time: float, layouts: Layouts, *, shows_work: bool
+) -> None:
     layout = layouts.of_kernel(name)
     # Where ops were recorded they say more, and libraries run one kind of op with another's kernels.
-    if not ops.has_shapes or layout.kind in ("moe", "kv_cache", "scan", "attention", "collective"):
+    if not shows_work or layout.kind in ("moe", "kv_cache", "scan", "attention", "collective"):
         ops.rows[layout.kind].append(OpRow(name, calls=calls))
         for kind in layout.also:
             ops.rows[kind].append(OpRow(name, calls=calls))

@@ -1,4 +1,4 @@
-"""Each runtime's record of a layer comes down to the same weight, used as often as the forward pass uses it."""
+"""Every record of a layer comes down to the same weight, used as often as the forward pass uses it."""
 
 import pytest
 

@@ -139,4 +139,8 @@ def replay_graph(capture: Capture, model: Checkpoint, rng: Random) -> Capture:
             kernels[
                 f"{layout.kind}_kernel".replace("kv_cache", "reshape_and_cache").replace("scan", "mamba")
             ] = KernelUse(1, 1)
+    if rng.random() < 0.6:
+        # The runtime's own bookkeeping has shapes, though none of the model's.
+        rows.append(op("aten::copy_", 1, ("long int", (8,)), ("long int", (8,))))
+    kernels.setdefault("gemm_kernel", KernelUse(1, 1))
     return with_rows(capture, rows, kernels=kernels, annotations={"GraphLaunch": 1})
