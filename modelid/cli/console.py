@@ -27,6 +27,12 @@ def prepare_streams() -> None:
             stream.reconfigure(errors="look-alike")
 
 
+def use_utf8() -> None:
+    """For data that a program will read, where a look-alike would be another value."""
+    if isinstance(sys.stdout, io.TextIOWrapper) and not sys.stdout.isatty():
+        sys.stdout.reconfigure(encoding="utf-8", errors="look-alike")
+
+
 def emit(text: str) -> None:
     """Print a result and a newline. A closed pipe ends the command quietly."""
     try:

@@ -80,6 +80,8 @@ def predict(
     if output and any(task.reads(output) for task in tasks):
         raise typer.BadParameter(f"{str(output)!r} is an input and would be overwritten.", param_hint="'-o'")
 
+    if chosen == "csv":
+        console.use_utf8()
     batch.reserve_answers(tasks)
     errors: list[str] = []
     with (

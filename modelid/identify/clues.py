@@ -4,18 +4,18 @@ Forests read the feature vector alone. Rankers then score each possible answer f
 the catalogue's, one row per answer, so that what they learn of one class holds for all, a user's included.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import log2, log10
+from operator import attrgetter
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from modelid.catalog import Checkpoint
-from modelid.fields import NO_DOMAIN, NO_MODEL, PRECISION_BITS, SCALE_UPPER_EDGES, SCALES, scale_index
+from modelid.fields import NO_DOMAIN, NO_MODEL, PRECISION_BITS, SCALE_UPPER_EDGES, SCALES
 from modelid.identify.features import as_vector, featurize
 from modelid.identify.matching import Fit, Match
+from modelid.identify.votes import Poll, Proposal, ScalePoll, best_quality, poll, poll_scale, propose_families
 from modelid.ops.canonical import CanonicalOps
 from modelid.ops.dtypes import SOME_4_BIT, SOME_8_BIT
 from modelid.ops.precision import shares, work_by_format
@@ -55,86 +55,61 @@ RANKER_COLUMNS = {
 _UPPER = np.log10(np.minimum(list(SCALE_UPPER_EDGES.values()), 1e14))
 _LOWER = np.concatenate([[0.0], _UPPER[:-1]])
 _ABSENT = -9.0
-# How far a family's probability may exceed its share among the checkpoints that fit.
-_CEILING_SLACK = 0.15
-# A checkpoint that shares less of the trace says nothing of its size.
-_LEAST_EXPLAINED = 0.55
-
-
-@dataclass(frozen=True)
-class Proposal:
-    """A name for the model field, with the columns that do not depend on the forests.
-
-    `ceiling` bounds its probability. The corpus has runs of only some of the catalogue, and so cannot
-    teach that an unrelated checkpoint with the very same shapes is as likely.
-    """
-
-    name: str
-    domain: str
-    columns: tuple[float, ...]
-    ceiling: float
 
 
 @dataclass(frozen=True)
 class Clues:
-    """All that the classifiers need of one trace. Votes map a class to (share, best score, named).
+    """All that the classifiers need of one trace.
 
-    `unshown` names the rankers that the trace has no evidence for: they could only repeat the corpus's mix.
+    Attributes:
+        form: The end of every ranker's context: how much the input shows, and in what form.
+        polls: The catalogue's votes on `domain` and on `architecture`.
+        quality: That of the best fit of all.
+        unshown: The rankers that the trace has no evidence for. They could only repeat the corpus's mix.
     """
 
     features: Rows
-    context: tuple[float, ...]
-    domain_votes: Mapping[str, tuple[float, float, float]]
-    architecture_votes: Mapping[str, tuple[float, float, float]]
+    form: tuple[float, ...]
+    polls: Mapping[str, Poll]
+    scale_poll: ScalePoll
     log_estimate: float
     countable: int
-    log_top_fit: float
-    scale_votes: Rows
     scale_context: tuple[float, ...]
     precision_rows: Rows
     proposals: tuple[Proposal, ...]
+    quality: tuple[float, ...]
     unshown: tuple[str, ...]
 
 
 def gather_clues(ops: CanonicalOps, sizes: Sizes, match: Match) -> Clues:
-    top = match.fits[0] if match.fits else None
-    quality = (top.score, top.explained, top.recall, top.count_error, top.rarity) if top else (0.0,) * 5
-    partial = ops.table.truncated + 2 * ops.replayed
-    sized = [fit for fit in _among(match.fits, lambda c: c.params > 0) if fit.explained >= _LEAST_EXPLAINED]
-    scale_votes = _scale_votes(match, sized)
+    by_scale = poll_scale(match)
     log_estimate = log10(sizes.params) if sizes.params else 0.0
-    log_top_fit = log10(sized[0].checkpoint.params) if sized else 0.0
-    disagreement = log_top_fit - log_estimate if log_top_fit and log_estimate else _ABSENT
+    disagreement = by_scale.log_top_fit - log_estimate if by_scale.log_top_fit and log_estimate else _ABSENT
+    exact_share = by_scale.votes[1].sum()
     return Clues(
         features=as_vector(featurize(ops, sizes)),
-        context=(*quality, log2(1 + len(ops.weights)), ops.counted, partial),
-        domain_votes=_votes(match, lambda checkpoint: checkpoint.domain),
-        architecture_votes=_votes(match, lambda checkpoint: checkpoint.architecture),
+        form=(log2(1 + len(ops.weights)), ops.counted, ops.table.truncated + 2 * ops.replayed),
+        polls={field: poll(match, attrgetter(field)) for field in ("domain", "architecture")},
+        scale_poll=by_scale,
         log_estimate=log_estimate,
         countable=_countability(ops, sizes, match),
-        log_top_fit=log_top_fit,
-        scale_votes=scale_votes,
         scale_context=(
             sizes.anchored,
             sizes.hidden_experts,
             len(match.companions),
             disagreement,
-            scale_votes[1].sum(),
+            exact_share,
         ),
         precision_rows=_precision_rows(ops, sizes, match.fits),
-        proposals=_proposals(match),
+        proposals=propose_families(match),
+        quality=best_quality(match.fits),
         unshown=_unshown(ops, match),
     )
 
 
 def _unshown(ops: CanonicalOps, match: Match) -> tuple[str, ...]:
-    shown = {
-        "scale": ops.weights or ops.opaque_inputs or match.named,
-        "precision": ops.elements
-        or ops.kernel_time
-        or ops.opaque_work
-        or any(w.precision for w in ops.weights),
-    }
+    formats = ops.elements or ops.kernel_time or ops.opaque_work or any(w.precision for w in ops.weights)
+    shown = {"scale": ops.weights or ops.opaque_inputs or match.named, "precision": formats}
     return tuple(name for name, evidence in shown.items() if not evidence)
 
 
@@ -148,72 +123,6 @@ def _countability(ops: CanonicalOps, sizes: Sizes, match: Match) -> int:
     if not (ops.counted and is_countable(sizes, match)) or ops.replayed or ops.opaque_work:
         return 0
     return 1 + bool(sizes.attention and sizes.layers and sizes.has_head)
-
-
-def _among(fits: Sequence[Fit], is_labelled: Callable[[Checkpoint], bool]) -> list[Fit]:
-    """The fits that can vote on a field, with shares among themselves: a user may leave a label blank."""
-    kept = [fit for fit in fits if is_labelled(fit.checkpoint)]
-    total = sum(fit.share for fit in kept)
-    return kept if len(kept) == len(fits) else [fit._replace(share=fit.share / total) for fit in kept]
-
-
-def _votes(match: Match, label: Callable[[Checkpoint], str]) -> dict[str, tuple[float, float, float]]:
-    votes: defaultdict[str, list[float]] = defaultdict(lambda: [0.0, 0.0, 0.0])
-    for fit in _among(match.fits, lambda checkpoint: label(checkpoint) not in ("", NO_DOMAIN)):
-        vote = votes[label(fit.checkpoint)]
-        vote[0] += fit.share
-        vote[1] = max(vote[1], fit.score)
-    total = sum(family.sighting.votes for family in match.named)
-    for family in match.named:
-        votes[label(family.example)][2] += family.sighting.votes / (total + 1)
-    return {name: (share, score, named) for name, (share, score, named) in votes.items()}
-
-
-def _scale_votes(match: Match, sized: Sequence[Fit]) -> Rows:
-    """Each bucket's share of the fits, and of those that have the trace's very shapes and depth."""
-    votes = np.zeros((2, len(SCALES)), np.float32)
-    for fit in sized:
-        is_exact = fit.explained > 0.93 and fit.recall > 0.93 and fit.count_error < 0.02
-        votes[:, scale_index(fit.checkpoint.params)] += (fit.share, fit.share * is_exact)
-    if match.named and not sized:
-        # A pipeline's scale is its denoiser's, though most of its names are those of its text encoders.
-        family = next((f for f in match.named if f.example.domain == "Diffusion"), match.named[0])
-        for params in family.params:
-            votes[0, scale_index(params)] += 1 / len(family.params)
-    return votes
-
-
-def _proposals(match: Match) -> tuple[Proposal, ...]:
-    """The likeliest family by shapes, its lineage, then those that names point to: most specific first."""
-    examples: dict[str, Checkpoint] = {}
-    by_family = shares((fit.checkpoint.family, fit.share) for fit in match.fits)
-    if by_family:
-        family = max(by_family, key=by_family.__getitem__)
-        best = next(fit.checkpoint for fit in match.fits if fit.checkpoint.family == family)
-        examples = {best.family: best, best.lineage: best}
-    for named in match.named[:2] + [f for f in match.named if f.example.domain == "Diffusion"][:1]:
-        examples.setdefault(named.name, named.example)
-    # A user's entry that is labelled with a domain alone has no family to propose.
-    examples.pop("", None)
-    return tuple(_proposal(name, example.domain, match) for name, example in examples.items())
-
-
-def _proposal(name: str, domain: str, match: Match) -> Proposal:
-    own = [fit for fit in match.fits if name in (fit.checkpoint.family, fit.checkpoint.lineage)]
-    rival = next(
-        (fit.score for fit in match.fits if name not in (fit.checkpoint.family, fit.checkpoint.lineage)), 0
-    )
-    best = (own[0].score, own[0].explained, own[0].recall, own[0].rarity) if own else (0.0,) * 4
-    markers = own[0].checkpoint.markers if own else ()
-    votes = [0, 0]
-    for family in match.named:
-        if name in (family.name, family.example.lineage):
-            votes[0] += family.sighting.votes
-        elif family.marker not in markers:
-            votes[1] += family.sighting.votes
-    share, named = sum(fit.share for fit in own), bool(own) and own[0].named
-    ceiling = 1.0 if named or votes[0] else share + _CEILING_SLACK
-    return Proposal(name, domain, (share, *best, best[0] - rival, named, *votes), ceiling)
 
 
 def _precision_rows(ops: CanonicalOps, sizes: Sizes, fits: Sequence[Fit]) -> Rows:
@@ -253,7 +162,7 @@ def _precision_rows(ops: CanonicalOps, sizes: Sizes, fits: Sequence[Fit]) -> Row
 
 def class_rows(clues: Clues, field: str, forest: Mapping[str, float]) -> Rows:
     """One row per class of `domain` or `architecture`, in the forest's order."""
-    votes = clues.domain_votes if field == "domain" else clues.architecture_votes
+    votes, quality = clues.polls[field]
     first, second, *_ = [*sorted(forest.values(), reverse=True), 0.0]
     return np.array(
         [
@@ -262,7 +171,8 @@ def class_rows(clues: Clues, field: str, forest: Mapping[str, float]) -> Rows:
                 second if p == first else first,
                 *votes.get(name, (0, 0, 0)),
                 name == NO_MODEL,
-                *clues.context,
+                *quality,
+                *clues.form,
             )
             for name, p in forest.items()
         ],
@@ -283,12 +193,13 @@ def scale_rows(clues: Clues, correction: float, spread: float) -> Rows:
         placed(clues.log_estimate * bool(clues.countable))[0],
         *placed(clues.log_estimate),
         *(inside, inside / (spread + 0.03), above),
-        *clues.scale_votes,
-        *placed(clues.log_top_fit),
+        *clues.scale_poll.votes,
+        *placed(clues.scale_poll.log_top_fit),
         spread,
         *clues.scale_context,
         clues.countable,
-        *clues.context,
+        *clues.scale_poll.quality,
+        *clues.form,
     )
     rows = np.empty((len(SCALES), len(columns)), np.float32)
     for position, column in enumerate(columns):
@@ -299,7 +210,7 @@ def scale_rows(clues: Clues, correction: float, spread: float) -> Rows:
 def family_rows(clues: Clues, domains: Mapping[str, float]) -> Rows:
     """One row per proposal. A user's family may have no domain, which then speaks neither way."""
     rows = [
-        (*p.columns, 1.0 if p.domain == NO_DOMAIN else domains.get(p.domain, 0), *clues.context)
+        (*p.columns, 1.0 if p.domain == NO_DOMAIN else domains.get(p.domain, 0), *clues.quality, *clues.form)
         for p in clues.proposals
     ]
     return np.array(rows, np.float32).reshape(-1, len(RANKER_COLUMNS["family"]))

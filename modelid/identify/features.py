@@ -1,7 +1,7 @@
 """The featurizer: op-frequency, dtype and dimension-histogram vectors over canonical ops, and the geometry.
 
 No feature depends on the order of rows. Bundles record FEATURIZER_VERSION: raise it when a change here, in
-`modelid.ops` or in `clues.py` alters what a fitted classifier would be shown.
+`modelid.ops` or in the matching and voting alters what a fitted classifier would be shown.
 """
 
 from collections import Counter

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from modelid.errors import ModelIdError
-from modelid.fields import UNKNOWN
+from modelid.fields import DOMAINS, UNKNOWN
 from modelid.identify.bundle import load_bundle
 from modelid.identify.clues import gather_clues
 from modelid.identify.decision import decide, is_no_model
@@ -57,7 +57,9 @@ class Predictor:
         no_model = is_no_model(probabilities)
         answers = {}
         for field, choice in choices.items():
-            rankers = ("domain", "family") if field == "model" else (field,)
+            rankers = [field]
+            if field == "model":
+                rankers = ["domain", "family"] if choice.guess in (None, *DOMAINS) else ["family", "domain"]
             threshold = next((self._thresholds[name] for name in rankers if name in self._thresholds), None)
             answers[field] = Answer(
                 value=choice.guess if choice.answered and choice.guess else UNKNOWN,

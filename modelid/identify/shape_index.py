@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from modelid.catalog import Checkpoint, Weight
 from modelid.catalog.serving import possible_ranks, served_weights, split_experts
+from modelid.fields import NO_DOMAIN
 
 _MATRIX, _KERNEL, _VOCABULARY, _TABLE, _GATES = range(5)
 # Outside serving runtimes, a model that was built with fused projections is the likelier one.
@@ -69,7 +70,8 @@ def shape_keys(weights: Iterable[Weight], vocab: int | None) -> dict[int, Key]:
 def _views(checkpoint: Checkpoint) -> Iterator[tuple[int, float, dict[int, Key]]]:
     """Each distinct view with its ranks and its prior."""
     hidden, seen = checkpoint.hidden, []
-    generates = checkpoint.domain in ("LLM", "Multimodal")
+    # A user's family has no domain; `possible_ranks` tells by its sizes whether it is a language model.
+    generates = checkpoint.domain in ("LLM", "Multimodal", NO_DOMAIN)
     is_served = generates and checkpoint.params > 450e6
     for ranks in possible_ranks(checkpoint) if generates else [1]:
         for fuse_qkv, fuse_gate in ((False, False), (True, True), (True, False)):

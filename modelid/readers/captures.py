@@ -42,6 +42,11 @@ def _has_shapes(table: OpTable) -> bool:
     return any(any(row.dims) for row in table.rows)
 
 
+def _may_show_a_layer(table: OpTable) -> bool:
+    """A layer, such as a head outside the graph, takes two unlike matrices. Bookkeeping does not."""
+    return any(len({s for s in row.dims if len(s) > 1 and 1 not in s[-2:]}) > 1 for row in table.rows)
+
+
 def _spread(paths: list[Path]) -> Iterator[Path]:
     """The first, the last and the middle path, so that batch sizes differ; then a few spares."""
     ends = [*paths[:1], *paths[-1:], *paths[len(paths) // 2 :][:1]]
@@ -52,7 +57,7 @@ def _merge(replay: OpTable, captures: list[OpTable], available: int) -> OpTable:
     tables = [replay, *captures]
     message = f"took shapes from {len(captures)} of {available} traces in {CAPTURE_FOLDER}/"
     # One capture's counts agree with each other. A sum over traces with different numbers of passes does not.
-    has_counts = len(captures) == 1 and captures[0].has_counts and not _has_shapes(replay)
+    has_counts = len(captures) == 1 and captures[0].has_counts and not _may_show_a_layer(replay)
     if has_counts:
         captured = {row.name for row in captures[0].rows}
         rows = [*captures[0].rows, *(row for row in replay.rows if row.name not in captured)]

@@ -108,6 +108,12 @@ def test_an_ascii_terminal_gets_look_alikes(start_modelid):
     assert "####" in stdout
 
 
+def test_piped_csv_is_utf_8_whatever_the_locale(start_modelid):
+    Path("bf16.csv").rename("a–b é.csv")
+    process = start_modelid("predict", "a–b é.csv", "--format", "csv", env={"PYTHONIOENCODING": "ascii"})
+    assert "\na–b é.csv," in process.communicate()[0]
+
+
 @posix_only
 def test_the_progress_bar_leaves_only_results_on_the_screen(start_modelid):
     screen, terminal = os.openpty()

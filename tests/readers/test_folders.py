@@ -99,11 +99,13 @@ def test_of_many_captures_a_few_are_merged_without_counts(tmp_path):
     assert "3 of 30" in table.warnings[1]
 
 
-def test_a_replay_with_some_shapes_loses_its_counts(tmp_path):
+@pytest.mark.parametrize(("second_operand", "calls"), [([9, 50], 1), ([8, 9], 3)], ids=["layer", "copy"])
+def test_only_a_layer_outside_the_graph_costs_the_counts(tmp_path, second_operand, calls):
     write(tmp_path / "capture_traces/bs8.json", trace(model_events(3)))
-    table = read(write(tmp_path / "replay.json", trace([*REPLAY, op("head", [[8, 9]], ["float"])])))
-    assert MM._replace(calls=1) in table.rows
-    assert not table.has_counts
+    outside = op("outside", [[8, 9], second_operand], ["float", "float"])
+    table = read(write(tmp_path / "replay.json", trace([*REPLAY, outside])))
+    assert MM._replace(calls=calls) in table.rows
+    assert table.has_counts == (calls > 1)
 
 
 def test_an_eager_trace_with_shapes_ignores_captures(tmp_path):

@@ -43,7 +43,8 @@ def rewrite(capture: Capture, model: Checkpoint, rng: Random) -> Capture:
         capture = runtimes.add_backward(serving.train_in_parallel(capture, model, rng), rng)
     else:
         capture = _run_differently(capture, model, rng)
-    if can_recount and model.domain != "Diffusion":
+    # A change of size cannot be labelled where the size is unknown.
+    if can_recount and model.params and model.domain != "Diffusion":
         draw = rng.random()
         if draw < 0.07:
             capture, resized = resizing.change_depth(capture, model, rng), True

@@ -1,0 +1,69 @@
+import msgspec
+import pytest
+
+from modelid.catalog import Checkpoint, Weight
+from modelid.identify.examination import examine
+from modelid.identify.markers import find_markers
+from modelid.identify.matching import Matcher
+from modelid.identify.shape_index import ShapeIndex
+from modelid.learn.corpus import Capture, Labels
+from modelid.learn.entries import checkpoint_of
+from modelid.ops.layouts import current_layouts
+from modelid.optable import OpTable
+from tests.identify.served import UNPUBLISHED, served
+from tests.ops.rows import embedding, mm
+
+
+def examined(table, *catalog):
+    return examine(table, current_layouts(), Matcher(catalog, ShapeIndex.build(catalog)))
+
+
+def encoder(name, layers, *tables):
+    blocks = Weight("linear", (512, 512), 4 * layers), Weight("linear", (2048, 512), layers)
+    weights = (Weight("embedding", (9000, 512), 1), *blocks, *(Weight("embedding", t, 1) for t in tables))
+    labels = {"family": name, "lineage": name, "domain": "Text encoder", "architecture": "Transformer"}
+    return Checkpoint(name=name, params=10**7, vocab=9000, weights=weights, **labels)
+
+
+def encoder_rows(layers):
+    return embedding(9000, 512, 1, 30), mm(30, 512, 512, calls=4 * layers), mm(30, 512, 2048, calls=layers)
+
+
+@pytest.mark.parametrize("layers", [6, 12])
+def test_counts_tell_checkpoints_with_the_same_shapes_apart(layers):
+    fits = examined(OpTable(encoder_rows(layers)), encoder("6", 6), encoder("12", 12)).match.fits
+    assert (fits[0].checkpoint.name, fits[0].share) == (str(layers), pytest.approx(1, abs=0.01))
+
+
+def test_a_table_that_the_trace_lacks_counts_against_a_checkpoint():
+    catalog = encoder("with segments", 6, (2, 512)), encoder("without", 6)
+    assert examined(OpTable(encoder_rows(6)), *catalog).match.fits[0].checkpoint.name == "without"
+
+
+def test_a_user_s_language_model_is_recognised_on_more_ranks_than_it_was_labelled_on():
+    model = UNPUBLISHED["dense 18B"]
+    labels = Labels(name="ours", group="ours", family="Ours", params=model.params)
+    entry = checkpoint_of(Capture(labels, served(model)))
+    [fit] = examined(served(model, 4), entry).match.fits
+    assert (fit.ranks, fit.explained, fit.recall) == (4, pytest.approx(1), pytest.approx(1))
+
+
+def test_a_checkpoint_corrects_the_degree_that_wide_attention_suggests():
+    model = UNPUBLISHED["dense 7B"]._replace(heads=64)
+    labels = Labels(name="wide", group="wide", domain="LLM", params=model.params)
+    entry = checkpoint_of(Capture(labels, served(model)))
+    stranger = msgspec.structs.replace(entry, weights=())
+    assert [examined(served(model, 4), known).sizes.tensor_parallel for known in (stranger, entry)] == [2, 4]
+
+
+@pytest.mark.parametrize(
+    ("name", "found"),
+    [
+        ("LlamaDecoderLayer", ["llama"]),
+        ("xFuserFlux1Transformer2DWrapper", ["flux"]),
+        ("ResnetBlock2D", []),
+        ("Optimizer", []),
+    ],
+)
+def test_a_module_names_a_family_by_its_first_whole_words(name, found):
+    assert list(find_markers(OpTable(modules={name: 1}), {"llama", "flux", "resnet", "opt"})) == found
