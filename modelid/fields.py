@@ -28,6 +28,7 @@ ARCHITECTURES = ("Transformer", "CNN", "RNN", "SSM", "MLP", "DLRM", "GNN", "Hybr
 
 PRECISION_BITS = {"FP64": 64, "FP32": 32, "BF16": 16, "FP16": 16, "FP8": 8, "FP4": 4, "INT8": 8, "INT4": 4}
 PRECISIONS = tuple(PRECISION_BITS)
+UNQUANTIZED = ("FP64", "FP32", "BF16", "FP16")
 
 SCALE_UPPER_EDGES = {
     "tiny": 10e6,

@@ -4,6 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+# The annotation that counts replays of a CUDA or HIP graph.
+GRAPH_LAUNCH = "GraphLaunch"
+
 Shape = tuple[int, ...]
 # One entry per argument: its shape, or the shapes of a TensorList. A scalar has the empty shape.
 Dims = tuple[Shape | tuple[Shape, ...], ...]

@@ -1,4 +1,4 @@
-"""Keep users' text as text in terminals, Markdown and CSV."""
+"""Keep users' text as text in terminals, Markdown and CSV, and count things in words."""
 
 import re
 
@@ -21,3 +21,7 @@ def csv_text(text: str) -> str:
     """A cell that a spreadsheet will not run as a formula."""
     text = printable(text)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 from modelid.cli import console
-from modelid.cli.evaluate import fail_with
 from modelid.cli.fit_options import (
     Register,
     Seed,
@@ -61,7 +60,7 @@ def main(
     warn_of_missed_target(trained)
     scores = {name: summarize(outcomes) for name, outcomes in trained.fitted.held_out.items()}
     console.emit("\n".join([*run_summary(trained, output), "", *comparison(scores, "held out")]))
-    fail_with([trained.tracking_error] if trained.tracking_error else [])
+    console.fail_with([trained.tracking_error] if trained.tracking_error else [])
 
 
 def _card_plots(fitted: Fitted) -> dict[str, bytes]:

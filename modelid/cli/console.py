@@ -62,6 +62,14 @@ def report_error(message: str) -> None:
     note(f"error: {message}")
 
 
+def fail_with(errors: list[str]) -> None:
+    """Report every error, then exit with 1 if there was one."""
+    for error in errors:
+        report_error(error)
+    if errors:
+        raise typer.Exit(1)
+
+
 def is_terminal(stream: TextIO | None) -> bool:
     """Whether the stream is a terminal that understands escape codes."""
     return stream is not None and stream.isatty() and os.environ.get("TERM") != "dumb"

@@ -53,12 +53,4 @@ def evaluate(
         console.emit(json.dumps({**record, "warnings": warnings, "errors": errors}, indent=2))
     elif traces.examples:
         console.emit("\n".join(evaluation_report(model or "The shipped bundle", evaluation, fitted_on)))
-    fail_with(errors)
-
-
-def fail_with(errors: list[str]) -> None:
-    """Report every error, then exit with 1 if there was one."""
-    for error in errors:
-        console.report_error(error)
-    if errors:
-        raise typer.Exit(1)
+    console.fail_with(errors)

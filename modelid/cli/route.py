@@ -49,10 +49,7 @@ def route(
             console.emit(json.dumps(record, indent=2))
         else:
             console.emit(report.to_markdown() if output_format == "markdown" else report.to_text(_width()))
-    for error in record["errors"]:
-        console.report_error(error)
-    if record["errors"]:
-        raise typer.Exit(1)
+    console.fail_with(record["errors"])
 
 
 def _width() -> int:

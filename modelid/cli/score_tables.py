@@ -9,7 +9,7 @@ from modelid.fields import FIELDS, UNKNOWN
 from modelid.identify.bundle import OWN_CAPTURES
 from modelid.learn.evaluate import Evaluation, Miss
 from modelid.learn.scoring import Figures, summarize
-from modelid.text import printable
+from modelid.text import counted, printable
 
 if TYPE_CHECKING:
     from modelid.learn.train import Trained
@@ -20,7 +20,7 @@ _WIDTH = 80
 
 
 def evaluation_report(bundle: str, evaluation: Evaluation, fitted_on: int | None) -> Iterator[str]:
-    yield printable(f"{bundle} on {_traces(evaluation.traces)}")
+    yield printable(f"{bundle} on {counted(evaluation.traces, 'trace')}")
     if fitted_on:
         yield _prose(f"The bundle was fitted on {fitted_on} of them, which flatters it.")
     yield ""
@@ -57,7 +57,7 @@ def run_summary(trained: "Trained", output: Path) -> Iterator[str]:
         yield ""
         yield _prose(
             f"The bundle{' and its copy in mlflow keep' if trained.uris else ' keeps'} the labels, op names, "
-            f"shapes and module names of your {_traces(manifest.own_entries)}, in {OWN_CAPTURES}."
+            f"shapes and module names of your {counted(manifest.own_entries, 'trace')}, in {OWN_CAPTURES}."
         )
     if trained.split_by_trace:
         yield ""
@@ -77,7 +77,7 @@ def training_comparison(
         yield from comparison({"shipped": shipped_scores.get("published", {}), "new": held_out["published"]})
     else:
         yield "\n" + _prose("The new bundle knows only your classes, and may give one for any other model.")
-    yield f"\nYour {_traces(refitted.traces)}"
+    yield f"\nYour {counted(refitted.traces, 'trace')}"
     yield from comparison(
         {
             "shipped": shipped.figures if shipped else {},
@@ -118,7 +118,3 @@ def _aligned(rows: Sequence[Sequence[str]], sides: str) -> Iterator[str]:
 
 def _prose(text: str) -> str:
     return textwrap.fill(text, _WIDTH, break_on_hyphens=False)
-
-
-def _traces(count: int) -> str:
-    return f"{count} trace{'s' * (count != 1)}"

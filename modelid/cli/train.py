@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from modelid.cli import console
-from modelid.cli.evaluate import LabelsArgument, fail_with
+from modelid.cli.evaluate import LabelsArgument
 from modelid.cli.fit_options import (
     Register,
     Seed,
@@ -62,7 +62,7 @@ def train(
     problems, warnings = check_classes(traces.labels, base.captures)
     for warning in traces.messages(traces.warnings + warnings):
         console.warn(warning)
-    fail_with(traces.messages(traces.problems + problems))
+    console.fail_with(traces.messages(traces.problems + problems))
 
     # Only now, so that bad labels are reported without the wait for scikit-learn.
     from modelid.cli.score_tables import run_summary
@@ -82,7 +82,7 @@ def train(
     warn_of_missed_target(trained)
     console.emit("\n".join(run_summary(trained, output)))
     _compare_with_shipped(trained, output, traces)
-    fail_with([trained.tracking_error] if trained.tracking_error else [])
+    console.fail_with([trained.tracking_error] if trained.tracking_error else [])
 
 
 def _compare_with_shipped(trained: "Trained", output: Path, traces: "LabelledTraces") -> None:

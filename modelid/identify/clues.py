@@ -18,6 +18,7 @@ from modelid.identify.matching import Fit, Match
 from modelid.identify.votes import Poll, Proposal, ScalePoll, best_quality, poll, poll_scale, propose_families
 from modelid.ops.canonical import CanonicalOps
 from modelid.ops.dtypes import SOME_4_BIT, SOME_8_BIT
+from modelid.ops.layouts import COMPUTING
 from modelid.ops.precision import shares, work_by_format
 from modelid.ops.sizes import Sizes
 
@@ -132,7 +133,7 @@ def _precision_rows(ops: CanonicalOps, sizes: Sizes, fits: Sequence[Fit]) -> Row
     of_width = {8: work.get(SOME_8_BIT, 0), 4: work.get(SOME_4_BIT, 0)}
     narrow = [name for name, bits in PRECISION_BITS.items() if bits <= 8]
     context = (
-        any(map(ops.has, ("matmul", "conv", "moe", "attention", "recurrent"))) or ops.replayed,
+        any(map(ops.has, COMPUTING)) or ops.replayed,
         bool(work),
         bool(kernels),
         sum(kernels.get(name, 0) for name in narrow),
@@ -183,10 +184,10 @@ def class_rows(clues: Clues, field: str, forest: Mapping[str, float]) -> Rows:
 def scale_rows(clues: Clues, correction: float, spread: float) -> Rows:
     """One row per bucket. `correction` is the size forest's log10(parameters / estimate)."""
 
-    def placed(log_params: float) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def placed(log_params: float) -> tuple[NDArray[np.float64], NDArray[np.bool_]]:
         if not log_params:
-            return np.full(len(SCALES), _ABSENT), np.zeros(len(SCALES))
-        return np.minimum(log_params - _LOWER, _UPPER - log_params), np.sign(_LOWER - log_params) > 0
+            return np.full(len(SCALES), _ABSENT), np.zeros(len(SCALES), bool)
+        return np.minimum(log_params - _LOWER, _UPPER - log_params), log_params < _LOWER
 
     inside, above = placed(clues.log_estimate + correction)
     columns: tuple[ArrayLike, ...] = (

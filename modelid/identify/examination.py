@@ -20,8 +20,8 @@ def examine(table: OpTable, layouts: Layouts, matcher: Matcher, allowed: Mask | 
     sizes = measure(ops)
     match = matcher.match(ops, sizes, allowed)
     # Attention is not always as wide as the model, so a checkpoint tells the degree better than widths do.
-    close = [fit for fit in match.fits if fit.share >= 0.1 * match.fits[0].share]
-    if len({fit.ranks for fit in close}) == 1 and close[0].explained > 0.9 and close[0].recall > 0.9:
+    close = match.contenders
+    if len({fit.ranks for fit in close}) == 1 and close[0].has_same_shapes:
         ranks = close[0].ranks
         if ranks != sizes.tensor_parallel and (ranks == 1 or sizes.vocab or ops.may_be_sharded):
             sizes = measure(ops, ranks)

@@ -11,7 +11,7 @@ from modelid.identify.decision import Choice
 from modelid.identify.matching import VAE, Fit, Match
 from modelid.ops.canonical import CanonicalOps
 from modelid.ops.geometry import Component, Geometry
-from modelid.ops.precision import dominant, shares, work_by_format
+from modelid.ops.precision import dominant, work_by_format
 from modelid.ops.sizes import Sizes
 
 _MOST_CANDIDATES = 8
@@ -24,10 +24,9 @@ def candidates(match: Match, scale: Choice) -> list[Fit]:
     span = scale_span(scale.guess) if scale.answered and scale.guess else range(len(SCALES))
     return [
         fit
-        for fit in match.fits
+        for fit in match.contenders
         if fit.explained >= 0.8
         and (fit.recall >= 0.8 or (fit.named and fit.explained > 0.99))
-        and fit.share >= 0.1 * match.fits[0].share
         and (not fit.checkpoint.params or scale_index(fit.checkpoint.params) in span)
     ]
 
@@ -40,15 +39,12 @@ def geometry(
     ops: CanonicalOps, sizes: Sizes, match: Match, fits: list[Fit], choices: Mapping[str, Choice]
 ) -> Geometry:
     precision = choices["precision"].guess if choices["precision"].answered else None
-    attention = dominant(
-        shares((call.precision, call.calls) for call in ops.attention if call == sizes.attention)
-    )
     activations = dominant(work_by_format(ops, activations=True))
     result = Geometry(
         mode="training" if ops.training else "inference" if ops.weights and not ops.table.truncated else None,
         weight_precision=precision,
         activation_precision=activations if activations in PRECISIONS else None,
-        attention_precision=attention,
+        attention_precision=sizes.attention.precision if sizes.attention else None,
     )
     if choices["architecture"].guess is None and choices["scale"].guess is None:
         return replace(result, mode=None)
@@ -133,7 +129,7 @@ def _with_counts(
 
 def _completed(result: Geometry, fits: list[Fit]) -> Geometry:
     """Sizes on which all checkpoints with just these shapes agree. They undo padding and sharding too."""
-    exact = [fit.checkpoint for fit in fits if fit.explained > 0.9 and fit.recall > 0.9]
+    exact = [fit.checkpoint for fit in fits if fit.has_same_shapes]
     if not exact:
         return result
     known: dict[str, Any] = {}

@@ -48,6 +48,10 @@ class Fit(NamedTuple):
     named: bool
     share: float
 
+    @property
+    def has_same_shapes(self) -> bool:
+        return self.explained > 0.9 and self.recall > 0.9
+
 
 class NamedFamily(NamedTuple):
     """A family that module names point to, with one of its checkpoints and the sizes of all."""
@@ -66,6 +70,11 @@ class Match:
     fits: list[Fit] = field(default_factory=list)
     companions: list[Checkpoint] = field(default_factory=list)
     named: list[NamedFamily] = field(default_factory=list)
+
+    @property
+    def contenders(self) -> list[Fit]:
+        """The fits that the best one does not beat by far."""
+        return [fit for fit in self.fits if fit.share >= 0.1 * self.fits[0].share]
 
 
 def plain_name(name: str) -> str:

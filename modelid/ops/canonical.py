@@ -8,13 +8,12 @@ from modelid.ops.attention import eager_attention, read_attention, rotated_atten
 from modelid.ops.calls import AttentionCall, BatchedProduct, WeightCall, shape_at, tensors, type_at
 from modelid.ops.dtypes import FORMAT_BITS, element_bits, narrower, precision_of
 from modelid.ops.generation import weights_of_one_pass
-from modelid.ops.layouts import FUSED, OTHER, Layout, Layouts
+from modelid.ops.layouts import FUSED, MULTIPLYING, OTHER, Layout, Layouts
 from modelid.ops.operands import batched_experts, read_product, read_weights
 from modelid.ops.weights import forward_weights, shows_gradients, without_local_shards
-from modelid.optable import OpRow, OpTable, Shape
+from modelid.optable import GRAPH_LAUNCH, OpRow, OpTable, Shape
 
 _WEIGHTED = frozenset({"matmul", "moe", "conv", "recurrent", "embedding", "embedding_bag", "gather", FUSED})
-_MULTIPLYING = ("matmul", "conv", "moe")
 
 
 @dataclass
@@ -30,6 +29,7 @@ class CanonicalOps:
         kernel_time: Time in matmul and convolution kernels, by the precision in their names.
         elements: Elements of the first operand of all ops, by precision.
         gradients: How often a gradient of each shape was stored.
+        query_width: The width of all query heads, as a rotation of flat Q and K shows it.
         dtensor_degree: The ranks that a DTensor trace's weights are split over.
     """
 
@@ -50,7 +50,7 @@ class CanonicalOps:
     quantizers: set[str] = field(default_factory=set)
     router_widths: set[int] = field(default_factory=set)
     top_k: int | None = None
-    rope_widths: tuple[int, int] | None = None
+    query_width: int | None = None
     dtensor_degree: int = 1
 
     def of_kind(self, kind: str) -> list[WeightCall]:
@@ -59,7 +59,7 @@ class CanonicalOps:
     @property
     def replayed(self) -> bool:
         """Part of the work ran from a recorded GPU graph, which shows kernels but no ops."""
-        return "GraphLaunch" in self.table.annotations
+        return GRAPH_LAUNCH in self.table.annotations
 
     @property
     def may_be_sharded(self) -> bool:
@@ -129,10 +129,9 @@ def _note_kernel(
     layout = layouts.of_kernel(name)
     # Where ops were recorded they say more, and libraries run one kind of op with another's kernels.
     if not shows_work or layout.kind in ("moe", "kv_cache", "scan", "attention", "collective"):
-        ops.rows[layout.kind].append(OpRow(name, calls=calls))
-        for kind in layout.also:
+        for kind in (layout.kind, *layout.also):
             ops.rows[kind].append(OpRow(name, calls=calls))
-    if layout.kind in _MULTIPLYING and layout.precision:
+    if layout.kind in MULTIPLYING and layout.precision:
         ops.kernel_time[layout.precision] += time
         ops.kernel_of_precision.setdefault(layout.precision, name)
 
@@ -170,6 +169,6 @@ def _note_operands(
     elif layout.form == "choices" and len(first) == 2:
         ops.top_k = first[1]
     elif layout.form == "flat" and len(flat := tensors(row, range(2, 3))) >= 2:
-        ops.rope_widths = (flat[0][1][1], flat[1][1][1])
+        ops.query_width = flat[0][1][1]
     elif kind == "topk" and first:
         ops.router_widths.add(first[-1])

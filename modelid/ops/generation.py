@@ -27,11 +27,11 @@ def weights_of_one_pass(calls: list[WeightCall], attention: Sequence[AttentionCa
         reads_input = call.tokens not in batches and any(call.tokens % length == 0 for length in encoded)
         return reads_input or call.shape not in stepped
 
-    encoder, decoder = (
-        forward_weights([c for c in calls if is_encoder(c) == side], training=False, dtensor=False)
-        for side in (True, False)
-    )
-    if not any(w.kind == "linear" for w in encoder) or not any(map(_is_input_layer, encoder)) or not decoder:
+    encoder = forward_weights(list(filter(is_encoder, calls)), training=False, dtensor=False)
+    if not any(w.kind == "linear" for w in encoder) or not any(map(_is_input_layer, encoder)):
+        return []
+    decoder = forward_weights([c for c in calls if not is_encoder(c)], training=False, dtensor=False)
+    if not decoder:
         return []
     weights: dict[tuple[str, tuple[int, ...]], WeightCall] = {}
     for side in (encoder, decoder):

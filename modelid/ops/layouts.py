@@ -9,6 +9,9 @@ import msgspec
 
 FUSED = "fused"
 OTHER = "other"
+# The kinds that multiply by a weight, and all those that run in a matmul's precision.
+MULTIPLYING = ("matmul", "conv", "moe")
+COMPUTING = (*MULTIPLYING, "attention", "recurrent")
 
 _BACKWARD = re.compile(r"backward|bwd|[dwx]grad|_wrw|_bw_")
 _COMPILED = re.compile(r"triton_(poi|red|per|tem|for)_|cpp_fused")

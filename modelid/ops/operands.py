@@ -3,6 +3,7 @@
 from collections.abc import Sequence, Set
 from math import prod
 
+from modelid.fields import UNQUANTIZED
 from modelid.ops.calls import BatchedProduct, WeightCall, shape_at, tensors, type_at
 from modelid.ops.dtypes import SOME_4_BIT, SOME_8_BIT, element_bits, precision_of
 from modelid.ops.layouts import Layout
@@ -12,7 +13,6 @@ from modelid.optable import OpRow, Shape
 HIDDEN_WIDTH = 0
 _UNNAMED_TABLE_ROWS = 16_000
 _MOST_RECURRENT_LAYERS = 64
-_WIDE_FLOATS = ("FP64", "FP32", "BF16", "FP16")
 
 
 def read_weights(row: OpRow, layout: Layout) -> list[WeightCall]:
@@ -130,7 +130,7 @@ def _matrix(row: OpRow, layout: Layout, x_slot: int | None, w_slot: int, form: s
     outputs, stored = weight[-2:] if form == "nk" else weight[:-3:-1]
     inputs = x[-1] * (2 if precision_of(type_at(row, x_slot)) == "FP4" else layout.packed)
     packing, rest = divmod(inputs, stored)
-    is_float = precision_of(type_at(row, w_slot)) in _WIDE_FLOATS or not row.types
+    is_float = precision_of(type_at(row, w_slot)) in UNQUANTIZED or not row.types
     if rest or packing not in ((layout.packed,) if is_float else (1, 2, 4, 8)):
         return []
     kind = "experts" if layout.kind == "moe" else "linear"

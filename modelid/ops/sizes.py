@@ -165,9 +165,10 @@ def _measure_widths(ops: CanonicalOps, sizes: Sizes, linears: list[WeightCall]) 
 
 def _tensor_parallel(ops: CanonicalOps, sizes: Sizes, linears: list[WeightCall]) -> int:
     """Heads are split over ranks while the hidden width is not, and whole attention is about that wide."""
-    width = ops.rope_widths[0] if ops.rope_widths else _projected_width(sizes, linears)
     if sizes.attention and sizes.heads:
         width = sizes.heads * sizes.attention.head_dim
+    else:
+        width = ops.query_width or _projected_width(sizes, linears)
     hidden = sizes.hidden or 0
     if ops.dtensor_degree > 1 or not any(weight.shape == (hidden, width) for weight in linears):
         return 1

@@ -186,7 +186,7 @@ def _with_guessed_outputs(calls: list[WeightCall]) -> list[WeightCall]:
     opaque = [call for call in calls if call.shape[0] == HIDDEN_WIDTH]
     guessed = [call for call in calls if call.shape[0] != HIDDEN_WIDTH]
     # A layer that runs once, such as a classifier, is no block.
-    if len({call.shape for call in opaque}) < 2 and sum(call.calls for call in opaque) < 2:
+    if sum(call.calls for call in opaque) < 2:
         return guessed
     by_width: Counter[int] = Counter()
     for call in opaque:

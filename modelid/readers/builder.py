@@ -9,7 +9,6 @@ from modelid.optable import Dims, KernelUse, OpRow, OpTable
 from modelid.readers import limits
 from modelid.readers.cells import DimsParser, parse_types
 
-GRAPH_LAUNCH = "GraphLaunch"
 GRAPH_LAUNCH_CALLS = ("cudaGraphLaunch", "hipGraphLaunch", "cuGraphLaunch")
 
 _MODULE_PREFIX = "nn.Module: "

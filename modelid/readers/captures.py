@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from modelid.errors import ModelIdError
-from modelid.optable import OpTable
-from modelid.readers.builder import GRAPH_LAUNCH, in_order, with_warning
+from modelid.optable import GRAPH_LAUNCH, OpTable
+from modelid.readers.builder import in_order, with_warning
 from modelid.readers.discovery import CAPTURE_FOLDER, find_traces
 from modelid.readers.formats import read_file
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from modelid.readers import foreign
+from modelid.readers import foreign, module_list
 from modelid.readers.formats import holds_table
 
 CAPTURE_FOLDER = "capture_traces"
@@ -15,7 +15,7 @@ REPORT_FOLDERS = {"standalone": "perf_report_csvs", "comparative": "perf_report_
 _TRACE_SUFFIXES = (".json", ".gz", ".tgz", ".tar", ".csv", ".tsv", ".xlsx", ".trace", *foreign.SUFFIXES)
 # Most files with these suffixes are notes, so their content decides.
 _TEXT_SUFFIXES = (".txt", ".log", ".out")
-_NEVER_INPUTS = ("model_info.json", "nn_modules.txt")
+_NEVER_INPUTS = ("model_info.json", module_list.FILE_NAME)
 # The second is Excel's lock file.
 _HIDDEN_PREFIXES = (".", "~$")
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from modelid.errors import ModelIdError
-from modelid.optable import OpTable
+from modelid.optable import GRAPH_LAUNCH, OpTable
 from modelid.readers import limits
-from modelid.readers.builder import GRAPH_LAUNCH, GRAPH_LAUNCH_CALLS, TableBuilder
+from modelid.readers.builder import GRAPH_LAUNCH_CALLS, TableBuilder
 from modelid.readers.stream import ByteStream
 from modelid.text_encoding import decode_text
 

@@ -7,8 +7,8 @@ import msgspec
 from msgspec import Raw, Struct, field
 
 from modelid.errors import ModelIdError
-from modelid.optable import OpTable
-from modelid.readers.builder import GRAPH_LAUNCH, GRAPH_LAUNCH_CALLS, TableBuilder
+from modelid.optable import GRAPH_LAUNCH, OpTable
+from modelid.readers.builder import GRAPH_LAUNCH_CALLS, TableBuilder
 from modelid.readers.json_events import EventReader, EventSyntax
 from modelid.readers.stream import ByteStream
 

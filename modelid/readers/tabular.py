@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from modelid.errors import ModelIdError
-from modelid.optable import OpTable
+from modelid.optable import GRAPH_LAUNCH, OpTable
 from modelid.readers import limits
-from modelid.readers.builder import GRAPH_LAUNCH, GRAPH_LAUNCH_CALLS, TableBuilder, count_of
+from modelid.readers.builder import GRAPH_LAUNCH_CALLS, TableBuilder, count_of
 from modelid.readers.cells import is_blank
 from modelid.readers.counts import parse_counts
 

@@ -5,13 +5,12 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from modelid.errors import ModelIdError
-from modelid.fields import PRECISION_BITS
+from modelid.fields import PRECISION_BITS, UNQUANTIZED
 from modelid.ops.dtypes import precision_of
 from modelid.research.figure import Figure
 from modelid.research.sizing.config import Config
 from modelid.research.sizing.network import Params
 
-_FLOAT_PRECISIONS = ("FP64", "FP32", "BF16", "FP16")
 _QUANT_NAMES = {"8bit": "INT8", "4bit": "INT4", "nf4": "INT4", "mxfp4": "FP4"}
 _FOUR_BIT_METHODS = ("awq", "gptq")
 _SCALE_BITS = 0.25  # per weight: a 16-bit scale and a zero point for each group of 128, rounded up
@@ -73,7 +72,7 @@ class WeightFormat:
 def format_of(precision: str, compute: str | None = None) -> WeightFormat:
     """The format for a precision. A quantised one computes in `compute` if that has 16 bits."""
     bits = PRECISION_BITS[precision]
-    if precision in _FLOAT_PRECISIONS:
+    if precision in UNQUANTIZED:
         return WeightFormat(precision, precision, bits, precision)
     if compute not in ("BF16", "FP16"):
         compute = "FP16" if precision.startswith("INT") else "BF16"
@@ -108,7 +107,7 @@ def parse_quant(text: str, compute: str | None = None) -> WeightFormat:
 def declared_format(*sections: Config) -> Figure[WeightFormat] | None:
     """The format that a config states, in the first of its sections that does."""
     stated = (precision_of(str(section.get(key))) for section in sections for key in ("dtype", "torch_dtype"))
-    compute = next((precision for precision in stated if precision in _FLOAT_PRECISIONS), None)
+    compute = next((precision for precision in stated if precision in UNQUANTIZED), None)
     for section in sections:
         if scheme := section.mapping("quantization_config") or section.mapping("quantization"):
             return _quantized_format(Config(scheme), compute)

@@ -4,15 +4,12 @@ from collections.abc import Iterable
 
 from modelid.routing.metrics import Reading
 from modelid.routing.uncertainty import Estimate
+from modelid.text import counted
 
 
 def listed(items: Iterable[str], conjunction: str = "and") -> str:
     *rest, last = items
     return f"{', '.join(rest)} {conjunction} {last}" if rest else last
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def decimal(value: float) -> str:

@@ -3,10 +3,11 @@
 from random import Random
 
 from modelid.catalog import Checkpoint
-from modelid.fields import NO_MODEL
+from modelid.fields import NO_MODEL, UNQUANTIZED
 from modelid.learn.corpus import Capture
 from modelid.learn.rewrites import forms, resizing, runtimes, serving
-from modelid.learn.rewrites.rows import FLOATS, layout_of, with_table
+from modelid.learn.rewrites.rows import layout_of, with_table
+from modelid.optable import GRAPH_LAUNCH
 
 _PRECISION_ODDS = {"FP32": 6, "BF16": 7, "FP16": 6, "FP64": 0.5}
 
@@ -62,7 +63,7 @@ def rewrite(capture: Capture, model: Checkpoint, rng: Random) -> Capture:
 
 def _run_differently(capture: Capture, model: Checkpoint, rng: Random) -> Capture:
     labels = capture.labels
-    is_plain = labels.precision in FLOATS and (labels.device == "meta" or labels.precision == "FP32")
+    is_plain = labels.precision in UNQUANTIZED and (labels.device == "meta" or labels.precision == "FP32")
     if labels.architecture in ("SSM", "Hybrid") and labels.domain == "LLM" and rng.random() < 0.5:
         capture = runtimes.fuse_scan(capture, rng)
     if labels.domain == "Recommendation" and rng.random() < 0.4:
@@ -76,7 +77,7 @@ def _run_differently(capture: Capture, model: Checkpoint, rng: Random) -> Captur
             multiplies and labels.precision == "FP32" and precision in ("BF16", "FP16") and rng.random() < 0.4
         )
         capture = runtimes.recast(capture, precision, autocast=autocast)
-    is_forward = labels.run == "forward" and labels.precision in FLOATS
+    is_forward = labels.run == "forward" and labels.precision in UNQUANTIZED
     draw = rng.random()
     if is_forward and draw < 0.45 and not (model.domain == "Diffusion" and draw < 0.35):
         capture = runtimes.add_backward(capture, rng)
@@ -104,7 +105,7 @@ def _as_input(
     capture = forms.jitter(capture, rng)
     if may_replay and rng.random() < 0.15:
         # TraceLens merges a replay with the traces of its capture.
-        capture = with_table(capture, annotations={"GraphLaunch": 1})
+        capture = with_table(capture, annotations={GRAPH_LAUNCH: 1})
     if draw < 0.36:
         return forms.without_counts(capture)
     if draw < 0.46:

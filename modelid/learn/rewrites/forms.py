@@ -9,15 +9,15 @@ from modelid.learn.corpus import Capture
 from modelid.learn.rewrites.rows import NONE, layout_of, op, with_rows, with_table
 from modelid.ops.calls import shape_at, type_at
 from modelid.ops.dtypes import precision_of
+from modelid.ops.layouts import MULTIPLYING
 from modelid.ops.operands import read_weights
-from modelid.optable import KernelUse, OpRow
+from modelid.optable import GRAPH_LAUNCH, KernelUse, OpRow
 
 _WRAPPERS = frozenset(
     {"aten::linear", "aten::matmul", "aten::conv1d", "aten::conv2d", "aten::conv3d", "aten::to"}
 )
-_MULTIPLYING = ("matmul", "conv", "moe")
 _DEFINING = (
-    *_MULTIPLYING,
+    *MULTIPLYING,
     "attention",
     "recurrent",
     "scan",
@@ -64,7 +64,7 @@ def leaves_only(capture: Capture, rng: Random) -> Capture:
             )
         elif row.name not in _WRAPPERS:
             rows.append(row)
-    has_leaves = any(layout_of(row).kind in _MULTIPLYING for row in rows)
+    has_leaves = any(layout_of(row).kind in MULTIPLYING for row in rows)
     return with_rows(capture, rows) if has_leaves else capture
 
 
@@ -101,7 +101,7 @@ def with_kernels(capture: Capture, rng: Random) -> Capture:
     label = capture.labels.precision
     time = 1000 if label in _GEMM_KERNELS else rng.uniform(30, 500)
     present = {
-        precision_of(type_at(row, 0)) for row in capture.table.rows if layout_of(row).kind in _MULTIPLYING
+        precision_of(type_at(row, 0)) for row in capture.table.rows if layout_of(row).kind in MULTIPLYING
     }
     for precision, name in _GEMM_KERNELS.items():
         if precision in present:
@@ -124,7 +124,7 @@ def replay_graph(capture: Capture, model: Checkpoint, rng: Random) -> Capture:
     rows, kernels = [], dict(capture.table.kernels)
     for row in capture.table.rows:
         layout = layout_of(row)
-        weights = read_weights(row, layout) if layout.kind in _MULTIPLYING else []
+        weights = read_weights(row, layout) if layout.kind in MULTIPLYING else []
         if model.domain == "Diffusion":
             in_graph = any(w.shape in shapes for w in weights) or (
                 layout.kind == "attention" and model.heads in shape_at(row, 0)
@@ -143,4 +143,4 @@ def replay_graph(capture: Capture, model: Checkpoint, rng: Random) -> Capture:
         # The runtime's own bookkeeping has shapes, though none of the model's.
         rows.append(op("aten::copy_", 1, ("long int", (8,)), ("long int", (8,))))
     kernels.setdefault("gemm_kernel", KernelUse(1, 1))
-    return with_rows(capture, rows, kernels=kernels, annotations={"GraphLaunch": 1})
+    return with_rows(capture, rows, kernels=kernels, annotations={GRAPH_LAUNCH: 1})

@@ -15,7 +15,6 @@ from modelid.optable import Dims, OpRow, Shape
 Operand = tuple[str, Shape]
 NONE: Operand = ("", ())
 BYTES, INT32, INDEX, SCALES_E8M0 = "unsigned char", "int", "long int", "c10::Float8_e8m0fnu"
-FLOATS = ("FP64", "FP32", "BF16", "FP16")
 
 
 def spelling(precision: str) -> str:

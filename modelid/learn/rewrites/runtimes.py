@@ -10,12 +10,12 @@ from modelid.learn.rewrites.rows import INDEX, NONE, layout_of, op, spelling, wi
 from modelid.ops.attention import read_attention
 from modelid.ops.calls import AttentionCall, shape_at, type_at
 from modelid.ops.dtypes import precision_of
+from modelid.ops.layouts import COMPUTING
 from modelid.ops.operands import read_product, read_weights
 from modelid.optable import KernelUse, OpRow
 
-_MULTIPLYING = ("matmul", "conv", "attention", "moe", "recurrent")
 _KEPT_BY_COMPILER = (
-    *_MULTIPLYING,
+    *COMPUTING,
     "embedding_bag",
     "scan",
     "linalg",
@@ -44,7 +44,7 @@ def recast(capture: Capture, precision: str, *, autocast: bool) -> Capture:
     old, new = spelling(capture.labels.precision or precision), spelling(precision)
     rows = []
     for row in capture.table.rows:
-        multiplies = layout_of(row).kind in _MULTIPLYING
+        multiplies = layout_of(row).kind in COMPUTING
         if not autocast or multiplies:
             rows.append(row._replace(types=tuple(new if dtype == old else dtype for dtype in row.types)))
         if autocast and (not multiplies or row.name in ("aten::linear", "aten::conv2d")):
@@ -153,7 +153,7 @@ def quantize(capture: Capture, rng: Random) -> Capture:
         layout = layout_of(row)
         if layout.kind == "matmul" and layout.level != "gemm":
             continue
-        weights = read_weights(row, layout) if layout.kind in _MULTIPLYING and not layout.backward else []
+        weights = read_weights(row, layout) if layout.kind in COMPUTING and not layout.backward else []
         total += sum(weight.work for weight in weights)
         if len(weights) == 1 and weights[0].kind == "linear" and precision_of(type_at(row, 0)):
             n, k = weights[0].shape

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from modelid.routing.analysis import Analysis
 from modelid.routing.document import Block, Heading
 from modelid.routing.runtime import RuntimeCheck
-from modelid.routing.wording import counted, listed
+from modelid.routing.wording import listed
+from modelid.text import counted
 
 _UNCHECKED = "total time, API calls, time per call and which model was answering"
 

@@ -19,7 +19,8 @@ from modelid.routing.metrics import (
 )
 from modelid.routing.profile import Profile
 from modelid.routing.uncertainty import beyond_chance, fisher_p
-from modelid.routing.wording import counted, decimal, evidence, figure, listed
+from modelid.routing.wording import decimal, evidence, figure, listed
+from modelid.text import counted
 
 _CAVEATS = {
     "context_sensitivity": (

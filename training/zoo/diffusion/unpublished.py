@@ -4,10 +4,8 @@ from collections.abc import Iterator
 from random import Random
 from typing import Any
 
-from msgspec.structs import replace
-
 from training.zoo.hf.series import Listing, Series
-from training.zoo.hf.unpublished import Design, draw_run, lineage_of, multiple, spread, stack
+from training.zoo.hf.unpublished import Design, Kinds, drawn_listings, multiple, stack
 
 
 def _dit(random: Random, params: float) -> Design:
@@ -50,18 +48,8 @@ def _unet(random: Random, params: float) -> Design:
     }
 
 
-# Kind: its designer, how many, and the range of sizes that they aim at.
-_KINDS = {"dit": (_dit, 14, 4e6, 4e10), "unet": (_unet, 7, 3e6, 4e9)}
+_KINDS: Kinds = {"dit": (_dit, 14, 4e6, 4e10), "unet": (_unet, 7, 3e6, 4e9)}
 
 
 def unpublished_listings() -> Iterator[Listing]:
-    denoiser = Series(type="", family="", domain="Diffusion", task="captioned")
-    for kind, (design, count, low, high) in _KINDS.items():
-        for index in range(count):
-            name = f"unpublished-{kind}-{index:02}"
-            random = Random(name)
-            params = spread(random, index, count, low, high)
-            config, fields = design(random, params)
-            series = replace(denoiser, lineage=lineage_of(kind, index), **fields)
-            runs = (draw_run(random, params),)
-            yield Listing(series=series, name=name, config=config, runs=runs, published=False)
+    return drawn_listings(_KINDS, Series(type="", family="", domain="Diffusion", task="captioned"))

@@ -12,6 +12,8 @@ from training.zoo.hf.series import Listing, Series
 
 # The config, and the fields of its series.
 Design = tuple[dict[str, Any], dict[str, Any]]
+# Kind: its designer, how many, and the range of sizes that they aim at.
+Kinds = dict[str, tuple[Callable[[Random, float], Design], int, float, float]]
 _LINEAGES = 8
 
 
@@ -135,8 +137,7 @@ def _hybrid(random: Random, params: float) -> Design:
     return config, series | {"type": "granitemoehybrid", "layer_cycle": cycle}
 
 
-# Kind: its designer, how many, and the range of sizes that they aim at.
-_KINDS: dict[str, tuple[Callable[[Random, float], Design], int, float, float]] = {
+_KINDS: Kinds = {
     "dense": (_dense, 44, 1e6, 7e11),
     "moe": (_moe, 26, 2e7, 1.4e12),
     "encoder": (_encoder, 12, 1e6, 3e9),
@@ -147,26 +148,25 @@ _KINDS: dict[str, tuple[Callable[[Random, float], Design], int, float, float]] =
 }
 
 
-def lineage_of(kind: str, index: int) -> str:
-    return f"unpublished-{kind}-{index % _LINEAGES}"
-
-
-def draw_run(random: Random, params: float) -> Run:
+def _draw_run(random: Random, params: float) -> Run:
     precisions = ("FP32", "FP32", "BF16", "FP16") if params < 5e8 else ("BF16", "BF16", "BF16", "FP16")
     return Run("training" if random.random() < 0.25 else "forward", precision=random.choice(precisions))
 
 
-def unpublished_listings() -> Iterator[Listing]:
-    decoder = Series(type="", family="", domain="LLM", task="causal-lm")
-    for kind, (design, count, low, high) in _KINDS.items():
+def drawn_listings(kinds: Kinds, base: Series) -> Iterator[Listing]:
+    for kind, (design, count, low, high) in kinds.items():
         for index in range(count):
             name = f"unpublished-{kind}-{index:02}"
             random = Random(name)
             params = spread(random, index, count, low, high)
             config, fields = design(random, params)
-            run = draw_run(random, params)
+            run = _draw_run(random, params)
             if kind == "moe":
                 # The grouped matmul takes only BF16 on meta; the smallest are cheap enough for a CPU.
                 run = Run(device="cpu") if params < 1.5e8 else Run(run.kind, precision="BF16")
-            series = replace(decoder, lineage=lineage_of(kind, index), **fields)
+            series = replace(base, lineage=f"unpublished-{kind}-{index % _LINEAGES}", **fields)
             yield Listing(series=series, name=name, config=config, runs=(run,), published=False)
+
+
+def unpublished_listings() -> Iterator[Listing]:
+    return drawn_listings(_KINDS, Series(type="", family="", domain="LLM", task="causal-lm"))
