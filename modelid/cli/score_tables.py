@@ -2,6 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -30,6 +31,12 @@ def evaluation_report(bundle: str, evaluation: Evaluation, fitted_on: int | None
         yield "No misses."
         return
     yield "Misses"
+    yield from _misses(evaluation.misses)
+
+
+def _misses(misses: Sequence[Miss]) -> Iterator[str]:
+    """A line for each; where that is too wide, each trace's path gets a line above its fields."""
+    heading = ("row", "path", "field", "label", "answer", "confidence")
     rows = [
         (
             str(miss.row),
@@ -39,9 +46,17 @@ def evaluation_report(bundle: str, evaluation: Evaluation, fitted_on: int | None
             _shown_answer(miss),
             f"{miss.confidence:.0%}" if miss.guess else "",
         )
-        for miss in evaluation.misses
+        for miss in misses
     ]
-    yield from _aligned([("row", "path", "field", "label", "answer", "confidence"), *rows], "><<<<>")
+    whole = list(_aligned([heading, *rows], "><<<<>"))
+    if max(map(len, whole)) <= _WIDTH:
+        yield from whole
+        return
+    titles, *lines = _aligned([row[2:] for row in (heading, *rows)], "<<<>")
+    yield f"  {titles}"
+    for (number, path), group in groupby(zip(rows, lines, strict=True), lambda pair: pair[0][:2]):
+        yield printable(f"row {number}: {path}")
+        yield from (f"  {line}" for _, line in group)
 
 
 def run_summary(trained: "Trained", output: Path) -> Iterator[str]:

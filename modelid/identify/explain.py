@@ -86,10 +86,8 @@ def reason(field: str, choice: Choice, threshold: float | None, ops: CanonicalOp
     cause = "Nothing in the trace points to an answer."
     if choice.guess:
         cause = f"The confidence is under the threshold of {threshold:.0%}."
-    fallback = (
-        "The shapes fit no known model well. "
-        "Record with with_stack=True for module names, or teach it with modelid train."
-    )
+    advice = "Teach" if ops.table.modules else "Record with with_stack=True for module names, or teach"
+    fallback = f"The shapes fit no known model well. {advice} it with modelid train."
     if field == "precision":
         fallback = "The dtypes do not settle it. Record GPU activity too: kernel names carry the format."
     return f"{cause} {_remedy(field, ops) or fallback}"

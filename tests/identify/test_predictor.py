@@ -78,6 +78,13 @@ def test_a_withheld_answer_keeps_its_guess():
     assert "threshold" in answer.reason
 
 
+@pytest.mark.parametrize("modules", [{}, {"OurBlock": 32}])
+def test_stacks_are_asked_for_only_where_they_are_missing(modules):
+    reason = Predictor(threshold=1).identify(replace(LLAMA, modules=modules)).architecture.reason
+    assert "modelid train" in reason
+    assert ("with_stack" in reason) == (not modules)
+
+
 @pytest.mark.parametrize("threshold", [-0.1, 1.5, float("nan")])
 def test_a_threshold_is_a_probability(threshold):
     with pytest.raises(ModelIdError, match="between 0 and 1"):

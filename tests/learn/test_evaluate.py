@@ -4,8 +4,10 @@ import sys
 
 import pytest
 
+from modelid.cli.score_tables import evaluation_report
 from modelid.identify.decision import Choice
 from modelid.learn.corpus import Labels
+from modelid.learn.evaluate import Evaluation, Miss
 from modelid.learn.scoring import Figures, Outcome, judge, summarize
 from tests.learn.examples import LABELS, NEW_LABELS
 
@@ -103,3 +105,18 @@ def test_without_the_train_extra(bundle_copy, arguments, status, expected):
     )
     assert done.returncode == status
     assert expected in done.stdout + done.stderr
+
+
+def test_misses_with_long_paths_fit_80_columns():
+    path = "traces/of/the/forecasting/team/at-batch-24.json.gz"
+    labels = {"model": "Time series", "architecture": "Neural operator"}
+    misses = [
+        Miss(6, path, field, label, "wrong", "CNN", "CNN", 0.8, None) for field, label in labels.items()
+    ]
+    lines = list(evaluation_report("ours", Evaluation(1, [], misses), None))
+    assert max(map(len, lines)) <= 80
+    assert [" ".join(line.split()) for line in lines[-3:]] == [
+        f"row 6: {path}",
+        "model Time series CNN 80%",
+        "architecture Neural operator CNN 80%",
+    ]
