@@ -20,6 +20,7 @@ from modelid.fields import NO_MODEL, PRECISIONS, SCALES
 from modelid.support.array_files import Arrays, prefixed, within
 
 CLASS_FIELDS = ("domain", "architecture")
+_EVEN_ODDS = 0.5
 # Per ranker, the probability of each answer.
 Probabilities = dict[str, dict[str, float]]
 
@@ -75,7 +76,10 @@ def reconcile(scores: Probabilities, inputs: ClassifierInputs) -> Probabilities:
         total = sum(answers.values())
         # Every model has some scale, whereas its class may be one that was never fitted.
         factor = is_model / total if name == "scale" else 1 / max(total, 1)
-        result[name] = {answer: p * factor for answer, p in answers.items()}
+        result[name] = {
+            answer: min(p * factor, _EVEN_ODDS if answer in inputs.unproven else 1)
+            for answer, p in answers.items()
+        }
         is_model = min(is_model, 1 - result[name].get(NO_MODEL, 0))
     if inputs.without_shapes:
         _lift_domains(result, inputs)

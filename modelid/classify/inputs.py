@@ -4,7 +4,7 @@ Forests read the feature vector alone. Rankers then score each possible answer f
 the catalogue's, one row per answer, so that what they learn of one class holds for all, a user's included.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from math import log2, log10
 from operator import attrgetter
@@ -83,6 +83,7 @@ class ClassifierInputs:
         without_evidence: The rankers that the trace has nothing for. They could only repeat the corpus's mix.
         counted_range: The least and the most parameters of a whole pass, where no checkpoint settles which.
         by_mixers: The architecture that the blocks' mixers point to.
+        unproven: The classes that differ from a neighbour only in what the trace does not show.
     """
 
     features: FeatureRows
@@ -99,6 +100,7 @@ class ClassifierInputs:
     without_shapes: bool = False
     counted_range: tuple[int, int] | None = None
     by_mixers: str | None = None
+    unproven: frozenset[str] = frozenset()
 
 
 def classifier_inputs(description: Description, match: Match) -> ClassifierInputs:
@@ -131,6 +133,7 @@ def classifier_inputs(description: Description, match: Match) -> ClassifierInput
         without_shapes=not structure.shows_weights,
         counted_range=sizes.params_range if is_open else None,
         by_mixers=_architecture_by_mixers(structure),
+        unproven=frozenset(() if match.named else _unproven(description, match)),
     )
 
 
@@ -159,6 +162,23 @@ def _architecture_by_mixers(structure: Structure) -> str | None:
     if ATTENTION in mixers:
         return "Hybrid" if len(mixers) > 1 else "Transformer"
     return "SSM" if mixers <= {"mamba", "linear"} else None
+
+
+def _unproven(description: Description, match: Match) -> Iterator[str]:
+    structure, main = description.structure, description.structure.main
+    is_known = any(fit.explained > _SAME_BLOCKS for fit in match.fits) and structure.shows_weights
+    mixers = {block.mixer for block in main.blocks}
+    if {ATTENTION, UNKNOWN_MIXER} <= mixers and structure.shows_weights and not is_known:
+        yield "Transformer"
+    if structure.gap not in (Gap.WINDOW, Gap.BLOCKS) or (is_known and not description.may_be_cut_variant):
+        return
+    # A decoder or an encoder of images has a text encoder's blocks, but neither its segments nor its head.
+    has_segments = any(table.shape[0] <= 2 for table in description.ops.of_kind("embedding"))
+    if not (has_segments or description.sizes.has_head):
+        yield "Text encoder"
+    if main.crosses and len(structure.towers) == 1 and not is_known:
+        # The encoder that it attends to may have read a text or a sound.
+        yield from ("LLM", "Speech")
 
 
 def _proposals(match: Match) -> tuple[Proposal, ...]:

@@ -11,6 +11,8 @@ from modelid.trace.dtypes import element_bits, precision_of
 
 # Latents and spectrograms have no more channels than this.
 MOST_INPUT_CHANNELS = 128
+# A convolution on no more channels than this reads a model's input.
+MOST_STEM_CHANNELS = 16
 _HEAD_ASPECT = 12
 
 

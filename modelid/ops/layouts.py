@@ -19,6 +19,8 @@ OTHER = "other"
 # The kinds that multiply by a weight, and all those that run in a matmul's precision.
 MULTIPLYING = ("matmul", "conv", "moe")
 COMPUTING = (*MULTIPLYING, "attention", "recurrent")
+# How the names of the ranges around a backward pass's ops begin.
+BACKWARD_RANGE = "autograd::engine"
 
 _BACKWARD = re.compile(r"backward|bwd|[dwx]grad|_wrw|_bw_")
 _COMPILED = re.compile(r"triton_(poi|red|per|tem|for)_|cpp_fused")

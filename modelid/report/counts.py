@@ -154,7 +154,8 @@ def _bears_out(own: Geometry, fit: CheckpointMatch, description: Description) ->
             return False
         # Many models have the same blocks, so a window must show an end of the model too.
         is_whole = description.ops.counted and not description.structure.gap
-        return description.sizes.shows_passes and (is_whole or fit.has_same_shapes)
+        is_same = fit.has_same_shapes and not description.may_be_cut_variant
+        return description.sizes.shows_passes and (is_whole or is_same)
     # A count a little short of the checkpoint's has missed norms, biases or layers that did not run.
     is_near = any(0.8 < params / fit.checkpoint.params < 1.03 for params in own.params_range or (own.params,))
     is_near &= own.layers in (None, fit.checkpoint.layers)

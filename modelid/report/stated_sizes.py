@@ -74,7 +74,7 @@ def geometry(
         return replace(result, mode=None), []
     result = _with_facts(result, description, is_pipeline=bool(match.companions))
     if structure.shows_weights:
-        same = [fit for fit in fits if fit.has_same_shapes]
+        same = [fit for fit in fits if fit.has_same_shapes and not description.may_be_cut_variant]
         result = counts_from_weights(result, description, match, fits, scale)
     else:
         is_sure = (

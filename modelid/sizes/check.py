@@ -3,14 +3,15 @@
 from modelid.ops.canonical import CanonicalOps
 from modelid.sizes.facts import Fact, Facts
 from modelid.sizes.widths import Sizes, linears_in
-from modelid.structure.model import MIXER, Structure
+from modelid.structure.model import MIXER, Gap, Structure
 
 _WEIGHTS, _ATTENTION = "the weights' shapes", "the attention's shapes"
 
 
 def checked_facts(structure: Structure, sizes: Sizes) -> tuple[Facts, tuple[str, ...]]:
     """The sizes that the weights bear out, and for those that they do not, why."""
-    if not _has_one_width(structure, sizes):
+    # A window into a backward pass has no network, and its matmuls' operands are no weights.
+    if (structure.gap is Gap.WINDOW and not structure.networks) or not _has_one_width(structure, sizes):
         return {}, ()
     widths = {"hidden": sizes.hidden, "ffn": sizes.ffn, "vocab": sizes.vocab}
     if sizes.experts or sizes.hidden_experts:

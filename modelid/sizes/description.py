@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from msgspec.structs import replace as replace_struct
 
 from modelid.ops.attention import attention_calls
+from modelid.ops.calls import MOST_STEM_CHANNELS
 from modelid.ops.canonical import CanonicalOps
 from modelid.ops.kernel_counts import shows_training
 from modelid.ops.kernel_notes import kernel_uses
@@ -94,6 +95,16 @@ class Description:
         )
 
     @property
+    def may_be_cut_variant(self) -> bool:
+        """Whether a part of a pass ran in a script on a CPU, with the widths that any model may have.
+
+        A checkpoint with those widths then says nothing of the depth, or of the ends that were not seen.
+        """
+        is_served = self.ops.trace.kernels or self.ops.has("kv_cache")
+        is_plain = (self.sizes.ffn or 0) % (self.sizes.hidden or 1) == 0
+        return self.structure.gap in (Gap.WINDOW, Gap.BLOCKS) and is_plain and not is_served
+
+    @property
     def may_have_any_width(self) -> bool:
         """Whether only depth and style show, in a script on a CPU, which often runs no published model."""
         return not (self.on_device or self.tally.mixers < 2 or self.facts)
@@ -145,7 +156,7 @@ def _measure_model(structure: Structure, ranks: int | None) -> Sizes:
         main = _with_ops(main, replace(ops, weights=main.ops.weights, attention=main.ops.attention))
     sizes = measure_widths(main, ranks)
     sizes.stem, sizes.layers = stem_of(ops), structure.depth
-    is_input_layer = sizes.stem is not None and sizes.stem.input[1] <= 16
+    is_input_layer = sizes.stem is not None and sizes.stem.input[1] <= MOST_STEM_CHANNELS
     sizes.shows_passes = is_input_layer or sizes.vocab is not None or bool(ops.of_kind("embedding"))
     if not (main.is_denoiser and len(structure.towers) > 1):
         sizes.passes = structure.passes or 1

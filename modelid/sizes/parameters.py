@@ -11,6 +11,7 @@ from modelid.trace import Shape
 # From this width on, most published language models have a head of their own.
 _NARROWEST_UNTIED = 2560
 _MOST_STACKED_CELLS = 4
+_ALBERT_SEGMENTS = (2, 128)
 
 
 def feed_forward_calls(ops: CanonicalOps, sizes: Sizes) -> int:
@@ -56,13 +57,12 @@ def count_params(ops: CanonicalOps, sizes: Sizes, reapplied: int = 0) -> None:
 
 
 def _may_share_blocks(ops: CanonicalOps, sizes: Sizes) -> bool:
-    """Whether its blocks are built as ALBERT's are: on a narrower table, and with GELU written out."""
-    is_factorised = any(
-        t.shape[0] == sizes.vocab and t.shape[1] < (sizes.hidden or 0) for t in ops.of_kind("embedding")
-    )
-    return (
-        is_factorised and bool(ops.attention) and ops.has("tanh") and not (ops.has("gelu") or ops.gradients)
-    )
+    """Whether it is built as ALBERT is: with a table that is projected, and with GELU written out."""
+    tables = [table.shape for table in ops.of_kind("embedding")]
+    is_narrower = any(rows == sizes.vocab and width < (sizes.hidden or 0) for rows, width in tables)
+    # A projection to the same width looks like one of attention's.
+    is_projected = is_narrower or _ALBERT_SEGMENTS in tables
+    return is_projected and bool(ops.attention) and ops.has("tanh") and not (ops.has("gelu") or ops.gradients)
 
 
 def _looped_experts(ops: CanonicalOps, sizes: Sizes) -> dict[Shape, int]:
@@ -88,9 +88,25 @@ def _copies(ops: CanonicalOps, sizes: Sizes) -> list[int]:
     """How many weights there are of each shape. One that a pass uses many times counts once."""
     uses, stored = _uses(ops, sizes), [_gradients_of(weight, ops) for weight in ops.weights]
     if all(stored) and (rounds := _gradient_rounds(ops, uses)):
-        return [min(used, gradients // rounds) for used, gradients in zip(uses, stored, strict=True)]
+        # A layer whose output nothing reads gets no gradient, as the last block of LLaVA's tower does.
+        idle = [
+            _uses_without_gradient(w, used, rounds, ops) for w, used in zip(ops.weights, uses, strict=True)
+        ]
+        return [min(used, own // rounds + more) for used, own, more in zip(uses, stored, idle, strict=True)]
     steps = _time_steps(ops, uses, sizes.passes)
     return [count if count % steps else count // steps for count in uses]
+
+
+def _uses_without_gradient(weight: WeightCall, uses: int, rounds: int, ops: CanonicalOps) -> int:
+    """Each use that is differentiated multiplies out a gradient of the weight's shape, shared or not."""
+    shapes = {weight.shape, weight.shape[::-1]}
+    products = sum(
+        row.calls
+        for row in ops.rows.get("matmul", ())
+        if row.name == "aten::mm" and shape_at(row, 0)[:1] + shape_at(row, 1)[1:] in shapes
+    )
+    alike = sum(other.shape in shapes for other in ops.of_kind("linear"))
+    return max(uses - products // (rounds * alike), 0) if products and weight.kind == "linear" else 0
 
 
 def _gradient_rounds(ops: CanonicalOps, uses: list[int]) -> int:
@@ -185,6 +201,9 @@ def _backward_passes(ops: CanonicalOps, sizes: Sizes) -> int | None:
     inner = [weight for weight in ops.of_kind("linear") if not _is_over_vocabulary(weight, sizes)]
     if not ops.one_pass or not inner:
         return sizes.passes
+    if ops.of_kind("embedding") and not any("backward" in row.name for row in ops.rows["embedding"]):
+        # A table's gradient is the last of a pass.
+        return None
     largest = max(inner, key=lambda weight: weight.size * weight.calls).shape
     shapes = {largest, largest[::-1]}
     uses = sum(weight.calls for weight in inner if weight.shape in shapes)

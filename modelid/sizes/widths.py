@@ -1,14 +1,16 @@
 """Measure a model's sizes from the weights in each place of its structure."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from math import gcd
 
 from modelid.ops.attention import attention_calls
-from modelid.ops.calls import AttentionCall, WeightCall
+from modelid.ops.calls import MOST_STEM_CHANNELS, AttentionCall, WeightCall
 from modelid.ops.canonical import CanonicalOps
 from modelid.ops.experts import INFERRED
 from modelid.sizes.parallel import tensor_parallel
+from modelid.structure.blocks import ATTENTION
 from modelid.structure.layer import TALLEST_SIDE_TABLE
 from modelid.structure.model import FEED_FORWARD, MIXER, OUTSIDE, STATE, Tower
 from modelid.structure.placing import stream_width
@@ -63,7 +65,9 @@ def linears_in(tower: Tower, place: str) -> list[WeightCall]:
 def stem_of(ops: CanonicalOps) -> WeightCall | None:
     """The convolution on the fewest channels. One that takes each channel alone is a block's."""
     convs = [
-        conv for conv in ops.of_kind("conv") if conv.shape[1] > 1 or conv.input[1] <= 16 or not ops.attention
+        conv
+        for conv in ops.of_kind("conv")
+        if conv.shape[1] > 1 or conv.input[1] <= MOST_STEM_CHANNELS or not ops.attention
     ]
     return min(convs, key=lambda conv: (conv.input[1], -conv.positions), default=None)
 
@@ -109,17 +113,27 @@ def _measure_attention(tower: Tower, sizes: Sizes) -> None:
     elif main.kv_heads not in (None, sizes.heads):
         sizes.kv_heads = main.kv_heads
     else:
-        dense = tower.places.get(FEED_FORWARD, frozenset())
-        outputs = {w.shape[0]: w.calls for w in linears if w.shape[1] == sizes.hidden}
-        layers = attention_calls(calls) if tower.ops.counted and not tower.crosses else 0
-        proposals = list(_kv_proposals(sizes.heads, main.head_dim, outputs, layers, sizes.hidden or 0))
-        if (sizes.heads * main.head_dim, sizes.hidden) in tower.places.get(STATE, ()):
-            # Other mixers have matrices as wide as the queries', so a pair for keys and values says more.
-            proposals.sort(key=lambda proposal: outputs.get(proposal[1]) != 2 * layers)
-        own = [count for count, width in proposals if (width, sizes.hidden) not in dense]
-        sizes.kv_heads = next(
-            iter(own or [count for count, _ in proposals]), None if outputs else main.kv_heads
+        sizes.kv_heads = _projected_kv_heads(tower, sizes.heads, main, sizes.hidden or 0)
+
+
+def _projected_kv_heads(tower: Tower, heads: int, attention: AttentionCall, hidden: int) -> int | None:
+    """The KV heads that the projections bear out. Keys are often repeated before attention sees them."""
+    ops, width = tower.ops, heads * attention.head_dim
+    if tower.projections:
+        return next(
+            (n for n, _ in _kv_proposals(heads, attention.head_dim, Counter(tower.projections), 1)), None
         )
+    outputs = Counter({w.shape[0]: w.calls for w in linears_in(tower, MIXER) if w.shape[1] == hidden})
+    layers = attention_calls(ops.attention) if ops.counted and not tower.crosses else 0
+    if layers:
+        # A table adds up the matrices of one shape: attention's output, and those around a scan.
+        scans = sum(count for block, count in tower.blocks.items() if block.mixer not in (None, ATTENTION))
+        beside = [conv.shape[0] for conv in ops.of_kind("conv")] + [s[1] for s in tower.places.get(STATE, ())]
+        beside += [hidden] * ((hidden, hidden) in tower.places.get(STATE, ()))
+        outputs -= Counter(beside * scans * (tower.passes or 1) + [hidden] * layers * (width == hidden))
+    proposals = list(_kv_proposals(heads, attention.head_dim, outputs, layers))
+    own = [count for count, size in proposals if (size, hidden) not in tower.places.get(FEED_FORWARD, ())]
+    return next(iter(own or [count for count, _ in proposals]), None if outputs else attention.kv_heads)
 
 
 def _expands_latent(weight: WeightCall, linears: list[WeightCall], sizes: Sizes) -> bool:
@@ -133,18 +147,18 @@ def _expands_latent(weight: WeightCall, linears: list[WeightCall], sizes: Sizes)
 
 
 def _kv_proposals(
-    heads: int, head_dim: int, outputs: Mapping[int, int], layers: int, hidden: int
+    heads: int, head_dim: int, outputs: Mapping[int, int], layers: int
 ) -> Iterator[tuple[int, int]]:
-    """The numbers of KV heads that the projections bear out, each with its matrix's width, the surest first.
+    """Numbers of KV heads, each with its matrix's width, the surest first.
 
-    Keys are often repeated for each query head before attention sees them. `outputs` has the calls of
-    the matrices that read the stream, and `layers` those of attention, or 0 if they are not known.
+    `outputs` has the calls of the matrices that read the stream, and `layers` those of attention, or 0 if
+    they are not known.
     """
     width = heads * head_dim
     fewer = [count for count in range(min(heads // 2, 128), 0, -1) if heads % count == 0]
     # Queries that come with a gate have a matrix twice as wide.
     has_gate = outputs.get(2 * width) == layers
-    if layers and outputs.get(width, 0) >= (3 - has_gate + (width == hidden)) * layers:
+    if layers and outputs.get(width, 0) >= (3 - has_gate) * layers:
         yield heads, width
     if 3 * width in outputs and not layers:
         yield heads, 3 * width
@@ -174,7 +188,7 @@ def _measure_experts(tower: Tower, sizes: Sizes) -> None:
     sizes.top_k = ops.top_k or ops.kept_of_width.get(sizes.experts or 0)
     routers = [router for router in routers if router.shape[0] == sizes.experts]
     if routers and not ops.top_k and sizes.experts == min(held, default=0):
-        visits, rest = divmod(min(stack.positions for stack in stacks), max(routers[0].positions, 1))
+        visits, rest = divmod(_visits(stacks, routers[0]), max(routers[0].positions, 1))
         sizes.top_k = (
             visits
             if not rest and 1 <= visits < sizes.experts and (visits > 1 or not sizes.top_k)
@@ -186,6 +200,12 @@ def _measure_experts(tower: Tower, sizes: Sizes) -> None:
     widths -= {2 * width for width in widths}
     widths -= {sizes.hidden or 0} if len(widths) > 1 else set()
     sizes.expert_ffn = widths.pop() if len(widths) == 1 else None
+
+
+def _visits(stacks: list[WeightCall], router: WeightCall) -> int:
+    """The positions that experts read, over as many calls as the router's. A window may cut off either."""
+    fewest = min(stacks, key=lambda stack: stack.positions)
+    return fewest.tokens * router.calls if abs(fewest.calls - router.calls) == 1 else fewest.positions
 
 
 def _measure_feed_forward(tower: Tower, sizes: Sizes) -> None:
@@ -201,8 +221,9 @@ def _measure_feed_forward(tower: Tower, sizes: Sizes) -> None:
     sizes.ffn = max(returning, key=lambda width: inputs[width].work)
     sizes.fused_gate = sizes.ffn not in outputs
     if sizes.experts and not sizes.hidden_experts and not tower.ops.of_kind("experts"):
-        # Experts that run one by one are called most often.
-        sizes.expert_ffn = max(returning, key=lambda width: inputs[width].calls)
+        # Experts that run one by one are called most often, and more often than there are blocks.
+        busiest = max(returning, key=lambda width: inputs[width].calls)
+        sizes.expert_ffn = busiest if inputs[busiest].calls > (tower.depth or 0) else None
 
 
 def _measure_vocabulary(tower: Tower, sizes: Sizes) -> None:

@@ -20,7 +20,7 @@ FEED_FORWARDS = ("dense", "experts")
 # The repeats that may fail have a bound, or a long run without norms would take quadratic time.
 _MIXER = (
     r"(?P<full>A(?:[^WXCcNR]*A)*|p[^WXCcNRAm]{0,64}m[^WXCcNRAp]{0,64}p(?:[^WXCcNRA]*p)?)"
-    r"|(?P<scan>(?:(?:c[ar]?W){0,8}c[^AcNRW]*(?:W[NRg]*W)?g?)?[SDs](?:[^WXCcNSDp]{0,64}[SDp])*)"
+    r"|(?P<scan>(?:(?:c[ar]?W){0,8}c[^AcNRW]*(?:W[NRg]*W)?)?g?[SDs](?:[^WXCcNSDp]{0,64}[SDp])*)"
     r"|(?P<conv>(?<=W)c(?=[^NR]{0,64}W)(?![^NR]{0,64}p))"
     r"|(?P<linear>(?<=[Wag])pp+)"
 )

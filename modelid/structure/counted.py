@@ -7,7 +7,7 @@ from math import gcd
 
 from msgspec.structs import replace as replace_struct
 
-from modelid.ops.calls import MOST_INPUT_CHANNELS, AttentionCall, WeightCall, shape_at
+from modelid.ops.calls import MOST_INPUT_CHANNELS, MOST_STEM_CHANNELS, AttentionCall, WeightCall, shape_at
 from modelid.ops.canonical import CanonicalOps
 from modelid.ops.canonicalize import canonicalize, part_of
 from modelid.ops.layouts import Layouts
@@ -82,11 +82,16 @@ def _tower(ops: CanonicalOps) -> Tower:
 
 def _passes(weights: Sequence[WeightCall]) -> int:
     """The largest count that nearly all weights' counts are multiples of."""
-    counts = [weight.calls for weight in weights]
+    # Positions may be looked up once, and kept for later passes.
+    positions = [w for w in weights if w.kind == "embedding" and w.shape[0] < TALLEST_SIDE_TABLE]
+    has_text = any(w.kind == "embedding" for w in weights if w not in positions)
+    counts = [weight.calls for weight in weights if not (has_text and weight in positions)]
     for candidate in sorted(set(counts), reverse=True)[-8:]:
         if sum(count % candidate == 0 for count in counts) >= _EVEN_SHARE * len(counts):
             return candidate
-    has_input = any(w.kind == "embedding" or (w.kind == "conv" and w.input[1] <= 16) for w in weights)
+    has_input = any(
+        w.kind == "embedding" or (w.kind == "conv" and w.input[1] <= MOST_STEM_CHANNELS) for w in weights
+    )
     return (
         min(counts)
         if has_input or any(max(w.shape) > TALLEST_SIDE_TABLE * 4 for w in weights)
@@ -221,6 +226,8 @@ def _unconnected(ops: CanonicalOps) -> list[WeightCall]:
         for weight, own in zip(ops.weights, widths, strict=True)
         if weight.kind in ("linear", "conv")
         and all(users[width] == 1 for width in own)
+        # A head may read two poolings side by side.
+        and weight.shape[-1] / 2 not in users
         and (weight.kind == "linear" or not own)
         and (not ops.counted or weight.calls <= min(other.calls for other in ops.weights))
     ]

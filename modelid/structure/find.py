@@ -9,6 +9,7 @@ from modelid.ops.canonicalize import canonicalize
 from modelid.ops.dispatch import without_dispatch_records
 from modelid.ops.layouts import Layouts
 from modelid.structure.counted import structures_in_counts
+from modelid.structure.cut_ops import without_cut_ops
 from modelid.structure.hidden_weights import lacks_shapes
 from modelid.structure.model import Structure
 from modelid.structure.tallied import PublishedStacks, TraceTally, structure_in_tally, tally_trace
@@ -23,7 +24,7 @@ def find_structures(
 
     `published` gives the stacks of blocks that the catalogue proposes for a summary of kernels.
     """
-    ops = canonicalize(without_dispatch_records(trace), layouts)
+    ops = canonicalize(without_cut_ops(without_dispatch_records(trace), layouts), layouts)
     if not lacks_shapes(ops):
         return _in_order(ops, layouts, None) or structures_in_counts(ops, layouts)
     tallied = tally_trace(ops.trace, layouts)

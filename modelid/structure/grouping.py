@@ -81,7 +81,8 @@ def _are_one(first: Network, second: Network) -> bool:
         return not (ours.kind == theirs.kind == "linear")
     if first.reads == TOKENS:
         # Two towers end in one space, in which a last product may compare them.
-        return ours.outputs in {x.outputs for x in second.main.layers[-2:]} or _reads_positions(second, first)
+        spaces = [{layer.outputs for layer in each.main.layers[-2:]} for each in (first, second)]
+        return not spaces[0].isdisjoint(spaces[1]) or _reads_positions(second, first)
     # A projection into the text model's width, or two towers that end in one space.
     return any(ours.outputs in layer.widths for layer in second.main.uses)
 

@@ -47,6 +47,7 @@ class Tower(Struct, frozen=True, kw_only=True):
         reads: `TOKENS`, `SIGNAL` (an image, a volume or a waveform) or `FEATURES`.
         blocks: The blocks of one pass by kind; empty where they could not be counted.
         places: The shapes of the weights in each place: `MIXER`, `STATE`, `FEED_FORWARD` and `OUTSIDE`.
+        projections: The widths that one attention layer makes of the stream, where the order shows them.
         width: That of its residual stream, where the shapes show it; `is_staged` says that it has several.
         hears: Its signal is a sound, and no image.
     """
@@ -57,6 +58,7 @@ class Tower(Struct, frozen=True, kw_only=True):
     reads: str = FEATURES
     blocks: Mapping[Block, int] = {}
     places: Mapping[str, frozenset[Shape]] = {}
+    projections: tuple[int, ...] = ()
     width: int | None = None
     is_staged: bool = False
     hears: bool = False

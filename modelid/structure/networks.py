@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from modelid.structure.layer import IMAGE_CHANNELS
+from modelid.structure.model import FEATURES, SIGNAL, TOKENS
 from modelid.structure.seams import TIME_STEP
 from modelid.structure.segments import Segment
 from modelid.structure.steps import Steps
@@ -27,9 +28,9 @@ class Network:
 
     @property
     def reads(self) -> str:
-        """`tokens`, `signal` (an image, a volume or a waveform) or `features`."""
+        """`TOKENS`, `SIGNAL` (an image, a volume or a waveform) or `FEATURES`."""
         first = self.main.layers[0]
-        return "tokens" if first.is_lookup else "signal" if first.reads_signal else "features"
+        return TOKENS if first.is_lookup else SIGNAL if first.reads_signal else FEATURES
 
     @property
     def size(self) -> int:
@@ -47,7 +48,7 @@ class Network:
         """Whether it opens with the sines of a time step, which a small network of its own then reads."""
         blocks = self.main.blocks
         lead = self.main.word[: blocks.anchors[0].start] if blocks.kinds else ""
-        return self.reads != "tokens" and bool(TIME_STEP.search(lead))
+        return self.reads != TOKENS and bool(TIME_STEP.search(lead))
 
     @property
     def draws_image(self) -> bool:
@@ -77,7 +78,14 @@ def find_networks(strands: Sequence[Sequence[Segment]], steps: Steps) -> list[Ne
     for network in networks:
         network.runs.sort(key=lambda run: int(run.steps[0]))
         network.main = _main_run(network)
-    return sorted(networks, key=lambda network: int(network.runs[0].steps[0]))
+    return sorted(networks, key=_first_start)
+
+
+def _first_start(network: Network) -> int:
+    """The step at which it first started. What the trace shows of an earlier run does not count."""
+    first = network.runs[0]
+    started_before = first.is_first and not first.reads_input and network.main.reads_input
+    return int(network.runs[started_before].steps[0])
 
 
 def _fullness(segment: Segment) -> tuple[int, int]:
@@ -185,6 +193,8 @@ def _has_blocks_of(run: Segment, main: Segment) -> bool:
     ours, theirs = run.last_stack, main.last_stack
     if not ours:
         return run.is_first or run.is_last or "C" not in run.word or not theirs
+    if (run.is_last and main.word.startswith(run.word)) or (run.is_first and main.word.endswith(run.word)):
+        return True
     if run.is_last and run.layers[0] == main.layers[0] and ours[:-1] == main.blocks.kinds[: len(ours) - 1]:
         # A decoder's first block looks like any other until it attends again.
         return True

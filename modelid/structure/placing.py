@@ -9,6 +9,7 @@ from modelid.ops.attention import attention_calls
 from modelid.ops.calls import WeightCall
 from modelid.ops.canonical import CanonicalOps
 from modelid.structure.blocks import ATTENTION, UNKNOWN_MIXER, Block
+from modelid.structure.layer import TALLEST_SIDE_TABLE
 from modelid.structure.model import FEED_FORWARD, MIXER, OUTSIDE, STATE
 from modelid.trace import Shape
 
@@ -27,8 +28,11 @@ def stream_width(weights: Sequence[WeightCall]) -> int | None:
     """The width that the most work passes through; of a layer's two widths, the one more layers share."""
     work: Counter[int] = Counter()
     layers: Counter[int] = Counter()
-    for weight in weights:
-        for width in set(weight.shape[-2:]) if weight.kind in ("linear", "experts") else ():
+    matrices = [weight for weight in weights if weight.kind in ("linear", "experts")]
+    tables = {w.shape for w in weights if w.kind == "embedding" and w.shape[0] >= TALLEST_SIDE_TABLE}
+    # In a small model the head does most of the work, and may read a narrower width than the blocks'.
+    for weight in [weight for weight in matrices if weight.shape not in tables] or matrices:
+        for width in set(weight.shape[-2:]):
             work[width] += weight.work
             layers[width] += 1
     most = max(work.values(), default=0)
@@ -135,9 +139,9 @@ class _Counts:
 
     def feed_forward_shapes(self) -> set[Shape]:
         hidden = self._hidden
-        shapes: set[Shape] = {
-            s for w in self.feed_forwards() for s in ((hidden, w), (w, hidden), (2 * w, hidden))
-        }
+        shapes: set[Shape] = set()
+        for width in self.feed_forwards():
+            shapes |= {(hidden, width), (width if (width, hidden) in self.uses else 2 * width, hidden)}
         return (shapes | {(self.router or 0, hidden)}) & self.uses.keys()
 
     def blocks(self, staged: int | None, reads_tokens: bool) -> dict[Block, int]:

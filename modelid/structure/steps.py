@@ -25,7 +25,7 @@ from numpy.typing import NDArray
 from modelid.ops.calls import WeightCall
 from modelid.ops.gradients import shows_gradients
 from modelid.ops.kernels import FUSED, Kernel, describe_kernel
-from modelid.ops.layouts import Layouts
+from modelid.ops.layouts import BACKWARD_RANGE, Layouts
 from modelid.ops.op_counts import kinds_of_op, qualified
 from modelid.ops.operands import WEIGHTED, read_product, read_weights
 from modelid.ops.tally import LOSSES
@@ -278,7 +278,7 @@ def _between_gradients(letter: Letters, is_gradient: Mask) -> Mask:
 
 
 def _is_backward(row: OpRow, layouts: Layouts) -> bool:
-    return row.name.startswith("autograd::engine") or layouts.of_op(row.name).backward
+    return row.name.startswith(BACKWARD_RANGE) or layouts.of_op(row.name).backward
 
 
 def _weights_by_row(order: Timeline[OpRow], layouts: Layouts) -> dict[int, list[WeightCall]]:

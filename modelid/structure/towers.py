@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import lru_cache
 from itertools import pairwise
@@ -90,16 +90,18 @@ class TowerReader:
         own = np.isin(marks, events)
         anchors = [anchor for anchor in run.blocks.anchors if own[anchor.start]]
         places: defaultdict[str, set[Shape]] = defaultdict(set)
-        for offset, place, layer in _placed_layers(run, marks, self._steps):
-            if own[offset]:
-                places[place].update(layer.shapes)
+        placed = [each for each in _placed_layers(run, marks, self._steps) if own[each[0]]]
+        for _, place, layer in placed:
+            places[place].update(layer.shapes)
+        width = Counter(widths).most_common(1)[0][0]
         return Tower(
             ops=ops or self.ops_of(events),
             tally=self.tally_of(events, anchors),
             reads=reads,
             blocks=Counter(run.blocks.kinds[n]._replace(norm="") for n in blocks),
             places={place: frozenset(shapes) for place, shapes in places.items()},
-            width=Counter(widths).most_common(1)[0][0] or None,
+            projections=_projections(run.blocks, {offset: layer for offset, _, layer in placed}, width),
+            width=width or None,
             is_staged=len(set(widths)) > 1 and reads != TOKENS,
             hears=bool(re.match("c|C+aC+a", run.word)),
             is_denoiser=network.is_denoiser,
@@ -121,6 +123,22 @@ def _stream_width(layers: tuple[WeightedOp, ...]) -> int:
         layer.outputs for layer in reversed(layers) if layer.outputs in opening and not layer.is_lookup
     )
     return next(written, max(read, key=read.__getitem__, default=0))
+
+
+def _projections(blocks: Blocks, layers: Mapping[int, WeightedOp], width: int) -> tuple[int, ...]:
+    """The outputs of the layers that read the stream before attention, as most blocks have them."""
+    mixers = (own for own in blocks.sublayers if own.mixes)
+    found = Counter(
+        tuple(
+            shape[0]
+            for offset in range(mixer.start, anchor.start)
+            for shape in (layers[offset].shapes if offset in layers else ())
+            if shape[1:] == (width,)
+        )
+        for mixer, anchor in zip(mixers, blocks.anchors, strict=True)
+        if mixer.kind == ATTENTION
+    )
+    return max(filter(None, found), key=lambda own: (found[own], len(own)), default=())
 
 
 def _has_stem(run: Segment) -> bool:

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from modelid.structure.blocks import ATTENTION, Sublayer, find_mixers
-from modelid.structure.model import Gap
+from modelid.structure.blocks import ATTENTION, find_mixers
+from modelid.structure.echoes import start_recurs, twins_of_end
+from modelid.structure.model import TOKENS, Gap
 from modelid.structure.networks import Network
 from modelid.structure.segments import TWO_BLOCKS, Segment
 from modelid.structure.steps import Steps, distinct
@@ -41,7 +42,11 @@ class Wholeness(NamedTuple):
 def wholeness(model: Sequence[Network], steps: Steps) -> Wholeness:
     """Why the trace shows less than one pass of a model, if it does."""
     networks = [each for each in model if each.main.is_deep or each is model[-1]]
-    if any(network.is_outgrown for network in networks) or _lacks_its_encoder(model):
+    if (
+        any(network.is_outgrown for network in networks)
+        or _lacks_its_encoder(model)
+        or _may_start_decoder(model[-1])
+    ):
         return Wholeness(Gap.WINDOW)
     may_go_on = False
     for run in (network.main for network in networks):
@@ -62,8 +67,16 @@ def wholeness(model: Sequence[Network], steps: Steps) -> Wholeness:
 def _lacks_its_encoder(model: Sequence[Network]) -> bool:
     """Whether the first network's blocks attend to keys that were computed before the trace began."""
     first = model[0]
-    blocks = first.main.blocks.kinds
-    return first.reads == "tokens" and bool(blocks) and blocks[0].crosses and "C" not in first.main.word
+    run, blocks = first.main, first.main.blocks.kinds
+    is_decoder = first.reads == TOKENS or run.has_head or (not run.shows_widths and run.word[0] in "NR")
+    return is_decoder and bool(blocks) and blocks[0].crosses and "C" not in run.word
+
+
+def _may_start_decoder(network: Network) -> bool:
+    """Whether one pass without a head is followed by a lookup and less than a block, and then the end."""
+    first, *later = network.runs
+    is_opening = len(later) == 1 and later[0].is_last and later[0].layers[0].is_lookup
+    return is_opening and len(later[0].blocks.kinds) < 2 < len(first.blocks.kinds) and first.word[-1] in "NR"
 
 
 class _Ends:
@@ -121,6 +134,9 @@ class _Ends:
         run = self._run
         if run.shows_widths and run.reads_input:
             return False
+        is_block_layer = not run.shows_widths or run.uses[run.layers[0]] > 1
+        if run.blocks.kinds and is_block_layer and not run.reads_input and start_recurs(run, self._steps):
+            return True
         first = run.blocks.anchors[0].start if run.blocks.kinds else 0
         is_orphan = (
             run.shows_widths and self._steps.is_bare[run.steps[0]] and self._steps.is_bare.mean() < 0.5
@@ -134,18 +150,21 @@ class _Ends:
         if run.shows_widths and re.match("W[NR]W+[ar]W", run.word[:first]) and len(run.layers[0].widths) == 1:
             # It opens with the output projection of a stage's last block.
             return True
-        if not run.attends and re.match("W*[NR]W+[ar]W+[NR]$", run.word):
+        if not run.attends and re.match("W*[NR]W+[ar]W+[NR]W?$", run.word):
             return run.starts_with_block
         if not self._gaps:
             is_inside = run.attends and bool(set(self._steps.word(slice(int(run.events[0])))) & set("Ama"))
             return (run.shows_widths and run.may_start_late) or is_inside
         last = run.blocks.anchors[-1].stop
         lead = _comparable(run.word[:first])
+        if not lead and not self._steps.are_launches:
+            # No model opens with a mixer.
+            return True
         if re.match("[Ee]+[NRt]", run.word):
             return False
         if run.shows_widths and not run.may_start_late:
-            # Its first layers may be those of a leading dense block, but no model opens with a mixer.
-            return not lead or bool(set(self._steps.word(slice(int(run.events[0])))) & set("Ama"))
+            # Its first layers may be those of a leading dense block.
+            return bool(set(self._steps.word(slice(int(run.events[0])))) & set("Ama"))
         words = [_comparable(run.word[start : mixer.start]) for start, mixer in self._gaps]
         if not (any(word.endswith(lead) for word in words) or "k" in "".join(words)) or "E" in lead[:1]:
             return False
@@ -158,62 +177,54 @@ class _Ends:
             return _End.CLOSED
         if len(run.blocks.kinds) < 2:
             return _End.WITHIN_BLOCK if _ends_in_first_block(run) else _End.CLOSED
-        start = run.blocks.anchors[-1].stop
+        ends = {self._end_at(twin) for twin in twins_of_end(run, self._steps)}
+        if _End.AFTER_BLOCK in ends:
+            return _End.AFTER_BLOCK
+        is_cut = _End.WITHIN_BLOCK in ends or self._is_unfinished() or self._opens_new_block()
+        return _End.WITHIN_BLOCK if is_cut else _End.CLOSED
+
+    def _end_at(self, twin: int) -> _End:
+        """What it means that the run ends as an earlier block ran up to this event."""
+        run, order, marks = self._run, self._steps.order, self._step_events
+        last = int(np.searchsorted(marks, twin, "right")) - 1
+        letter = run.word[last] if run.word[last] == run.word[-1] else ""
+        openings = {sub.start for sub in run.blocks.sublayers if sub.mixes}
+        if letter == "W" and (last in openings or run.shows_widths):
+            # A head runs the ops of a block's first projection, but has other shapes, or takes longer.
+            is_slower = order.duration[marks[-1]] > _SLOWER_HEAD * order.duration[marks[last]]
+            is_head = run.calls[-1] not in run.calls[:-1] if run.shows_widths else is_slower
+            return _End.CLOSED if is_head else _End.WITHIN_BLOCK
+        if letter not in ("N", "R") or last + 1 not in openings:
+            return _End.WITHIN_BLOCK
+        # A norm that is written out goes on after its step, and one more op may reshape the model's output.
+        events = np.arange(marks[last], marks[last + 1])
+        events = events[order.select(events).outermost()]
+        sums = [n for n, item in enumerate(order.item[events]) if _ARITHMETIC.search(order.items[item].name)]
+        return _End.AFTER_BLOCK if twin in events[max(sums, default=0) :][:2] else _End.WITHIN_BLOCK
+
+    def _is_unfinished(self) -> bool:
+        """Whether the steps alone show a last block in progress, as they must for the first of its kind."""
+        run = self._run
+        blocks, word = run.blocks, run.word
         # A convolution counts as a mixer only once its feed-forward layer has run.
-        unsure = {anchor.kind for anchor in run.blocks.anchors} - {ATTENTION}
-        if run.is_last and any(m.kind in unsure and m.start >= start for m in find_mixers(run.word)):
-            return _End.WITHIN_BLOCK
-        norms = [start + found.start() for found in re.finditer("[NR]", run.word[start:])]
-        ends = {self._end_beside(*gap, norms) for gap in self._gaps}
-        if run.shows_widths and run.is_last and ends == {_End.CLOSED} and self._opens_new_block():
-            return _End.WITHIN_BLOCK
-        return next(end for end in (_End.AFTER_BLOCK, _End.WITHIN_BLOCK, _End.CLOSED) if end in ends)
-
-    def _end_beside(self, gap: int, mixer: Sublayer, norms: list[int]) -> _End:
-        """How the tail, from its last norm on, compares with the same part of the gap before a mixer."""
-        run, word = self._run, self._run.word
-        theirs = [gap + found.start() for found in re.finditer("[NR]", word[gap:])][: len(norms)]
-        start, twin = (norms[-1], theirs[-1]) if norms else (run.blocks.anchors[-1].stop, gap)
-        tail = _comparable(word[start:])
-        if twin >= mixer.stop or not _comparable(word[twin:]).startswith(tail):
-            return _End.CLOSED
-        if "k" in tail or word[-1] in "pm" or start == len(word):
-            return _End.WITHIN_BLOCK
-        last, following = len(word) - 1, twin + len(word) - start
-        own, alike = (
-            self._names(self._events(last, last + 1)),
-            self._names(self._events(following - 1, following)),
-        )
-        before = self._names(self._events(start, last)) - self._names(self._events(twin, following - 1))
-        # The op that a window cuts is lost, but those inside it that had ended are not.
-        differs = (
-            before or own - alike - self._names(self._inside(following)) or self._is_slower(following - 1)
-        )
-        if differs and not (run.shows_widths and word[-1] == "W" and run.calls[-1] in run.calls[:-1]):
-            return _End.CLOSED
-        opens_block = any(sub.mixes and following == sub.start for sub in run.blocks.sublayers)
-        is_complete = not own - alike and not any(_ARITHMETIC.search(str(name)) for name in alike - own)
-        return _End.AFTER_BLOCK if opens_block and is_complete and word[-1] in "NR" else _End.WITHIN_BLOCK
-
-    def _inside(self, offset: int) -> Positions:
-        """The step at this offset, with the events that it encloses."""
-        events, order = self._events(offset, offset + 1), self._steps.order
-        return np.compress(order.start[events] < order.end[events[:1]].max(initial=0), events)
-
-    def _is_slower(self, twin: int) -> bool:
-        """Whether the run ends in a matmul that takes far longer than the one in its place between blocks."""
-        durations = self._steps.order.duration[self._step_events[[-1, twin]]]
-        return (
-            self._run.word[-1] == "W"
-            and not self._run.shows_widths
-            and durations[0] > _SLOWER_HEAD * durations[1]
-        )
+        unsure, start = {anchor.kind for anchor in blocks.anchors} - {ATTENTION}, blocks.anchors[-1].stop
+        if run.is_last and any(m.kind in unsure and m.start >= start for m in find_mixers(word)):
+            return True
+        *earlier, last = blocks.kinds
+        rest = _comparable(word[blocks.spans[-1][1] :])
+        if not last.feed_forward and all(block.feed_forward for block in earlier):
+            return True
+        if last.feed_forward == "experts" and all(block.norm for block in earlier) and not rest:
+            return True
+        is_block_layer = not run.shows_widths or run.calls[-1] in run.calls[:-1]
+        openings = (_comparable(word[max(start - 1, 0) : stop]) for start, stop in blocks.spans)
+        return is_block_layer and rest.count("W") > 1 and any(own.startswith(rest) for own in openings)
 
     def _opens_new_block(self) -> bool:
         """Whether the last step projects all tokens to a width of a block's kind."""
         run = self._run
         last, inner = run.layers[-1], run.layers[len(run.layers) // 2]
-        if last.shapes == run.layers[0].shapes:
+        if last.shapes == run.layers[0].shapes or not run.is_last:
             return False
         is_projection = run.word.endswith("W") and last.outputs % 16 == 0 and last.outputs > last.inputs
         return (
@@ -231,8 +242,9 @@ def _ends_in_first_block(run: Segment) -> bool:
     """Whether the last layer belongs to the model's first block, which has not yet repeated."""
     last, hidden = run.layers[-1], run.layers[0].outputs
     if not run.blocks.kinds:
-        return bool(re.fullmatch("E+t*[NR]E?(W[NR]?){0,4}[Etcap]*m?", run.word)) and last.outputs % 16 == 0
-    if not run.shows_widths or last.is_lookup:
+        is_opening = re.fullmatch("E+t*[NR]t*E?(W[NR]?){0,4}[Etcap]*m?", run.word)
+        return bool(is_opening) and (last.outputs % 16 == 0 or "t" in run.word)
+    if not run.shows_widths or last.is_lookup or re.search("(?:[Apar]|pm)$", run.word):
         return True
     if last.kind == "conv" or not run.reads_input or len(run.layers) >= TWO_BLOCKS:
         return False

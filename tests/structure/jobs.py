@@ -78,6 +78,10 @@ def backward(ops, *, recompute=False):
         products = ([[tokens, outputs], [outputs, inputs]], [[outputs, tokens], [tokens, inputs]])
         inside = (*[op] * recompute, *(Op("aten::mm", dims) for dims in products))
         steps.append(Op("autograd::engine::evaluate_function: MmBackward0", [], inside))
+    if ops[0].name == "aten::embedding":
+        steps.append(
+            Op("autograd::engine::evaluate_function: EmbeddingBackward0", [], (plain("embedding_backward"),))
+        )
     return [*steps, plain("_foreach_addcdiv_", 8)]
 
 

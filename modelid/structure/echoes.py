@@ -1,0 +1,61 @@
+"""Find where the events at one end of a run recur among its blocks.
+
+A window that stops within a block holds the ops that had ended by then, and one that starts within a block
+those that started later. So in the order of their ends, or of their starts, they are another block's ops.
+"""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from modelid.structure.segments import Segment
+from modelid.structure.steps import Steps
+from modelid.support.arrays import Positions
+
+
+def start_recurs(run: Segment, steps: Steps) -> bool:
+    """Whether all that the trace holds up to the run's first mixer, or the end of a sublayer, recurs."""
+    marks = steps.among(run.events)
+    earlier = np.flatnonzero(np.isin(steps.order.lane[: run.events[0]], steps.order.lane[marks]))
+    events = _forward(np.concatenate([earlier, run.events]), steps)
+    text = _spelled(events, steps)
+    sublayer = re.match("(?:[^WX]*[WX]){2}[^NR]*(?=[NR])", run.word)
+    reach = min(run.blocks.anchors[0].start, sublayer.end() if sublayer else len(run.word))
+    lead = text[: np.searchsorted(events, marks[reach], "right")]
+    return text.find(lead, 1) > 0
+
+
+def twins_of_end(run: Segment, steps: Steps) -> list[int]:
+    """The events of earlier blocks that the run's last event repeats, with all since its last sublayer."""
+    marks, events = steps.among(run.events), _forward(run.events, steps)
+    last = next(own for own in reversed(run.blocks.sublayers) if own.start < run.blocks.spans[-1][1])
+    # How many ops the experts run depends on the tokens.
+    offsets = [max(map(run.word[: last.stop].rfind, "WX")) if last.kind == "experts" else last.start]
+    # The norm that opens a block is the same after a new kind of block.
+    offsets += [len(marks) - 1] if run.word[-1] in "NR" else []
+    # Of two ops that end together, the inner one started later.
+    events = events[np.lexsort((-events, steps.order.end[events]))]
+    text = _spelled(events, steps)
+    for mark in marks.take(offsets, mode="clip"):
+        tail = text[int(np.argmax(events == mark)) :]
+        if starts := list(_occurrences(tail, text[:-1])):
+            return [int(events[start + len(tail) - 1]) for start in starts]
+    return []
+
+
+def _occurrences(part: str, text: str) -> Iterator[int]:
+    start = -1
+    while (start := text.find(part, start + 1)) >= 0:
+        yield start
+
+
+def _forward(events: Positions, steps: Steps) -> Positions:
+    return np.compress(~steps.in_backward[events], events)
+
+
+def _spelled(events: Positions, steps: Steps) -> str:
+    """One character for each event's name, so that Python's search for a substring does the comparing."""
+    order, characters = steps.order, dict[str, str]()
+    letters = [characters.setdefault(item.name, chr(len(characters))) for item in order.items]
+    return "".join(map(letters.__getitem__, order.item[events].tolist()))
