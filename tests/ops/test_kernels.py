@@ -17,7 +17,11 @@ TRT_CONV = "sm80_xmma_fprop_implicit_gemm_f16f16_f16f16_f16_nhwckrsc_nhwc_execut
 ADD = (
     "void at::native::vectorized_elementwise_kernel<{}, at::native::CUDAFunctor_add<T>, std::array<char*, 3>>"
 )
+TE = "transformer_engine"
+TE_TRAITS = "Kernel_traits<__half, __half, __half, float, unsigned int, 5120u, 1u, 1u, 4u, 16u>"
 GIVEN = ("x", "y", "z", "bx", "by", "bz", "shared", "n1", "n2", "n3", "n4", "n5")
+CK_NORM = "Rmsnorm2dFwdPipeline{}PassINS_27Rmsnorm2dFwdPipelineProblemINS_8sequenceIJLi1ELi4096E"
+MMVQ = "mul_mat_vec_q<(ggml_type)14, 1, false, false, false>"
 GEMV = "void gemv2T_kernel_val<int, int, __half, __half, __half, float, 128, 16, 4, 4, false, false>"
 
 
@@ -69,6 +73,35 @@ def deep_gemm(gemm_type, weights):
         ("void at::native::vectorized_layer_norm_kernel<float, float, false>", "layer_norm", "FP32"),
         ("void softmax_warp_forward<float, float, float, 10, true, false>", "other", "FP32"),
         ("_causal_conv1d_update_kernel", "scan", None),
+        ("void tinygemm_kernel<16, 16, 8, 64, 16, 4>(__nv_bfloat16*, __nv_bfloat16*)", "matmul", "BF16"),
+        ("void at::native::tinygemm_m16n8k16_chunk_kernel<A, B, C, 8, 8>", "matmul", "INT4"),
+        ("aiter::I8gemm_bf16_perTokenI8_BpreShuffle_128x128", "matmul", "INT8"),
+        ("_gemm_a8w8_kernel", "matmul", None),
+        ("flatmm_uk_gfx9_f16f8_128x256x128_1x4x1_16x16x32", "matmul", "FP8"),
+        ("f8_block_scale_mi350_x128", "matmul", "FP8"),
+        ("void moe_q6_K<c10::BFloat16, true>", "moe", None),
+        ("void moe_vec_q<c10::Half, 256, 8, block_iq3_xxs, 1>", "moe", None),
+        ("void moe_wna16_gemm_kernel<__nv_bfloat16, 4, 8>", "moe", "INT4"),
+        ("void moe_wna16_gemm_kernel<__nv_bfloat16, 8, 4>", "moe", "INT8"),
+        ("moe_gemv_fused_gate_up_q4k_q8_1", "moe", "INT4"),
+        ("void mul_mat_f_ids<__half2, 32, 8, 4>", "moe", "FP16"),
+        ("mmvq_gguf_q4_k_bf16_plain_cuda1", "matmul", "INT4"),
+        ("mmvq_gguf_q6_k_bf16_plain_cuda1", "matmul", None),
+        ("void mul_mat_vec_q<(ggml_type)43, 1, false, false, false>", "matmul", "FP8"),
+        ("void vllm::gptq::gemm_half_q_half_gptq_3bit_kernel<true, 1>", "matmul", None),
+        ("vllm::gptq::gemm_half_q_half_alt_8bit_kernel", "matmul", "INT8"),
+        ("reconstruct_exllama_4bit_kernel", "dequantize", "INT4"),
+        ("void dequantize_4bit_u8_kernel<__half>", "dequantize", "INT4"),
+        ("void dequantize_block_mxfp4<__half>", "dequantize", "FP4"),
+        ("void per_token_group_quant_8bit_kernel<c10::BFloat16, signed char, false>", "quantize", "INT8"),
+        (
+            f"void {TE}::multi_cast_transpose_kernel<4, 8, true, float, __half, __nv_fp8_e4m3>",
+            "quantize",
+            "FP8",
+        ),
+        ("sm80_xmma_conv_fprop_smallk_i8f16_i32_f32_execute_kernel_trt", "conv", "INT8"),
+        ("trt_volta_s884gemm_128x128_ldg8_relu_nn_v1", "matmul", "FP16"),
+        ("gemm_fusion_dot_12", "matmul", None),
         ("void laplacian_kernel<double>(double*) [clone .kd]", "other", "FP64"),
     ],
 )
@@ -83,12 +116,20 @@ LAYERS = {
         _gemm_mha_v2_0x1f turbomind::attention_kernel<K>
         kernel_cutlass_kernel_flash_attncuteflash_fwd_sm100FlashAttentionForwardSm100_object_at__mask_0
         _ZN7ck_tile13FmhaFwdKernelINS_20GenericAttentionMaskILb0EEE masked_multihead_attention_kernel
+        pa_kernel_func _fwd_kernel_alibi _fwd_kernel_unified flashinfer::BatchPODWithKVCacheTensorKernel
     """,
     "kv_cache": """
         vllm::concat_and_cache_ds_mla_kernel vllm::concat_and_cache_nvfp4_ds_mla_kernel _fill_kv_cache_kernel
-        tir_kv_cache_transpose_append_kernel turbomind::ProcessKV_v2
+        tir_kv_cache_transpose_append_kernel turbomind::ProcessKV_v2 _reshape_cache_per_token_head
     """,
-    "rms_norm": "grouped_gemma_rmsnorm_kernel fuse_add_norm_decode_kernel RMSNormRotaryKernel",
+    "rms_norm": """
+        grouped_gemma_rmsnorm_kernel fuse_add_norm_decode_kernel RMSNormRotaryKernel rms_norm_mul_rope_f32
+    """,
+    "rope": f"""
+        _rope_kernel_cached_thd_2c_gqa_fwd aiter::kn_entry_2c_sbhd_cached_indirect_inplace
+        {TE}::fused_mla_kv_rope_mxfp8_kernel
+    """,
+    "collective": "userbuffers_fp16_sum_inplace_gpu_mc_ag<4> kuserbuffers_pushsend",
     "layer_norm": "fused_residual_forward_kernel5 SkipLayerNormKernel",
     "group_norm": "GroupNormNHWCScaleKernel ComputeFusedParamsCUDAKernel",
     "gelu": "gemma_gelu_mul _geglu_forward_kernel",
@@ -97,12 +138,14 @@ LAYERS = {
     "matmul": "__myl_FcNegExpAddDivMulMul_0x3a matvec_kernel linear_kernel lm_head_kernel",
     "conv": f"{TRT_CONV} sm50_xmma_convolution_depthwiseHMMA __myl_CorrMulLtSele_0x1",
     "max_pool": "sm50_xmma_pooling_coalescedC_NHWC_kMAX_3_False_execute_kernel_trt",
-    "avg_pool": "sm50_xmma_pooling_fw_4d_FP32FP32NHWC_Average_FastDiv_CAlign",
+    "avg_pool": """
+        sm50_xmma_pooling_fw_4d_FP32FP32NHWC_Average_FastDiv_CAlign sm72_xmma_pooling_IMMA_NCxHW32_gap
+    """,
     "scan": "CausalConvDecodeKernel",
     "other": """
         fast_hadamard_transform_kernel qk_rope_hadamard_quant_kernel gemm_splitk_reduce
         gptq_marlin_repack_kernel reduce_1Block_kernel<cublasGemvTensor> fill<int>(AttentionParams)
-        zero(kernel_conv_params)
+        zero(kernel_conv_params) store_cache_checkpoints_kernel
     """,
 }
 HELPERS = {
@@ -113,17 +156,26 @@ HELPERS = {
         merge_state_inplace_kernel _reduce_split_kernel
         kernel_cutlass_kernel_flash_attncuteflash_fwd_combineFlashAttentionForwardCombine_object_at__0
         turbomind::attention::reduce_kernel<T> fused_attn::cu_seqlens_to_actual_seqlens build_attention_mask
-        attn_output_gate_kernel gqa_repeat_kv
+        attn_output_gate_kernel gqa_repeat_kv topk_transform_prefill_ragged_kernel
     """,
     "scan": """
         _linear_attn_decode_kernel LinearAttentionDecodeKernel _fused_post_conv_kernel _bmm_chunk_fwd_kernel
+        chunk_fwd_kernel_o recompute_w_u_fwd_kernel _fwd_diag_kernel _post_conv_gating_kernel
     """,
-    "moe": "router_kernel moe::dev::finalize::finalizeKernel MoeGatherKernel mm_ids_helper",
-    "rms_norm": "rmsnorm_sumsq_kernel",
+    "moe": """
+        router_kernel moe::dev::finalize::finalizeKernel MoeGatherKernel mm_ids_helper get_group_gemm_starts
+        vllm::moe::moeSoftmax<256,float> moeSigmoid<float,256> moe_weighted_reduction_f32
+        ck_tile::kentry<2,ck_tile::MoeSortingKernel<P>> deepseek_v3_topk_kernel _topk_forward
+        _fwd_kernel_ep_scatter_1 _fused_append_shared_experts_kernel _count_expert_num_tokens
+        compute_problem_sizes post_reorder_triton_kernel_for_cutlass_moe moeOutputMemsetKernel
+    """,
+    "rms_norm": "rmsnorm_sumsq_kernel rmsnorm_mxfp8_rsigma_kernel",
+    "other": "quantize_mmq_few_q8_1",
     "group_norm": "GroupNormNHWCSumKernel elementwise_kernel<GroupNormKernelImplInternal<T>>",
     "sampling": "argmax_partial_kernel _topk_topp_kernel flashinfer::TopKMaskLogitsKernel",
     "conv": """
         conv_depthwise2d_forward_kernel depthwise_3x3 volta_h884cudnn_128x128_ldg8_relu_exp_small_nhwc_tn_v1
+        conv2d_reduce_split_k
     """,
 }
 
@@ -153,10 +205,32 @@ def test_one_kernel_may_run_the_norms_of_q_and_k_and_the_rotation(name):
         ("__myl_DivCastErfCastAddMul_0x2", ("gelu",)),
         ("__myl_NegExpAddDivMul_0x2", ("silu",)),
         ("input_reduce_fusion_3", ()),
+        ("loop_rsqrt_fusion_1", ()),
+        ("loop_negate_fusion", ()),
     ],
 )
 def test_a_compiler_s_kernel_cites_the_layers_that_it_fused(name, kinds):
     assert (describe_kernel(name).kind, describe_kernel(name).also) == ("fused", kinds)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind", "also"),
+    [
+        (f"{TE}::gated_act_kernel<16, true, float, &(float {TE}::silu<float, float>(float))>", "silu", ()),
+        (f"{TE}::dgated_act_kernel<16, true, float, &(float {TE}::silu<float, float>(float))>", "other", ()),
+        (f"{TE}::cast_fp8_gated_kernel<true, E, &(float {TE}::silu<float, float>(float))>", "other", ()),
+        (f"quantize_gated_mxfp8_kernel<false, E, &(float {TE}::gelu<float>(float))>", "quantize", ("gelu",)),
+        (
+            "vllm::act_and_mul_quant_kernel<float, &(float vllm::silu_kernel<float>(T))>",
+            "quantize",
+            ("silu",),
+        ),
+        ("_fused_rms_fp8_group_quant_kernel", "quantize", ("rms_norm",)),
+        ("device_kernel<Sm100FmhaMlaKernelTmaWarpspecialized<T>>", "attention", ("kv_cache", "latent")),
+    ],
+)
+def test_a_kernel_shows_the_layers_that_it_runs_and_no_others(name, kind, also):
+    assert (describe_kernel(name).kind, describe_kernel(name).also) == (kind, also)
 
 
 @pytest.mark.parametrize(
@@ -197,6 +271,33 @@ def test_torch_s_own_convolutions_count_where_a_table_lists_nothing_around_them(
         (Launch("void topk_moe_cuda<(int)64, (bool)1>"), {"experts": (64, 64)}),
         (Launch("fusedQKNormRopeKernel<c10::BFloat16, float, 64, true>"), {"head_dim": (64, 64)}),
         (Launch("kernel_unified_attention", (5, 8, 16)), {"kv_heads": (8, 8)}),
+        (Launch("kernel_unified_attention_2d", (300, 8)), {"kv_heads": (8, 8)}),
+        (Launch("kernel_unified_attention_2d", (8, 300)), {"kv_heads": (8, 8)}),
+        (Launch("kernel_unified_attention_2d", (8, 33)), {"kv_heads": (8, 33)}),
+        (Launch("kernel_unified_attention_2d", (33, 8)), {"kv_heads": (8, 33)}),
+        (Launch("_kernel_unified_attention_sparse_mla_2d", (16, 1)), {}),
+        (Launch("_ZN5aiter20topksoftmax_12x256x8E"), {"experts": (256, 256)}),
+        (
+            Launch(
+                "paged_attention_ll4mi_QKV_mfma16_kernel<__hip_bfloat16, __hip_bfloat16, "
+                "(vllm::Fp8KVCacheDataType)0, __hip_bfloat16, 16, 128, 256, false, 4>"
+            ),
+            {"head_dim": (128, 128), "group": (4, 4)},
+        ),
+        (
+            Launch("_ZN5aiter24add_rmsnorm_quant_kernelIDF16bDF16bLi256ELi16ELb1E"),
+            {"norm_width": (2049, 4096)},
+        ),
+        (Launch("aiter::add_rmsnorm_quant_kernel<T, T, 256, 24, true>"), {"norm_width": (3073, 6144)}),
+        (Launch("_ZN5aiter24add_rmsnorm_quant_kernelIDF16bDF16bLi64ELi8ELb1E"), {}),
+        (
+            Launch(CK_NORM.format("One")),
+            {"norm_width": (2049, 4096)},
+        ),
+        (Launch(CK_NORM.format("Two")), {}),
+        (Launch(f"{TE}::rmsnorm_fwd_tuned_kernel<layer_norm::{TE_TRAITS}>"), {"norm_width": (5120, 5120)}),
+        (Launch(f"{TE}::normalization::ln_fwd_tuned_kernel<{TE_TRAITS}>"), {"norm_width": (5120, 5120)}),
+        (Launch(f"{TE}::normalization::ln_fwd_general_kernel<{TE_TRAITS}>"), {}),
         (Launch("fmhaSm100fKernel_QkvE4m3OBfloat16H64PagedKvCausalP64VarSeq"), {"head_dim": (64, 64)}),
         (Launch("fmhaSm100fKernel_QkvE4m3OBfloat16HQk576HV512PagedKvDenseP64"), {}),
         (
@@ -224,6 +325,8 @@ def test_torch_s_own_convolutions_count_where_a_table_lists_nothing_around_them(
             {"outputs": (31997, 32000)},
         ),
         (Launch("mul_mat_vec_q<(ggml_type)2, 1, true, false>", (8000,), (32, 4)), {"outputs": (8000, 8000)}),
+        (Launch(MMVQ, (32064,), (32, 4)), {"outputs": (32064, 128256)}),
+        (Launch(MMVQ, (128256,), (32, 4)), {"outputs": (128256, 128256)}),
         (Launch("mul_mat_vec_q<(ggml_type)2, 1, fal...", (8000,), (32, 4)), {}),
         (Launch("mul_mat_vec_q<(ggml_type)2, 4>", (8000,), (32, 4)), {}),
         (Launch(ADD.format(8), (10,), (128,)), {"elements": (9217, 10240)}),
