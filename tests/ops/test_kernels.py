@@ -145,7 +145,7 @@ LAYERS = {
     "other": """
         fast_hadamard_transform_kernel qk_rope_hadamard_quant_kernel gemm_splitk_reduce
         gptq_marlin_repack_kernel reduce_1Block_kernel<cublasGemvTensor> fill<int>(AttentionParams)
-        zero(kernel_conv_params) store_cache_checkpoints_kernel
+        zero(kernel_conv_params) store_cache_checkpoints_kernel chunk_fwd_kernel_o
     """,
 }
 HELPERS = {
@@ -160,7 +160,7 @@ HELPERS = {
     """,
     "scan": """
         _linear_attn_decode_kernel LinearAttentionDecodeKernel _fused_post_conv_kernel _bmm_chunk_fwd_kernel
-        chunk_fwd_kernel_o recompute_w_u_fwd_kernel _fwd_diag_kernel _post_conv_gating_kernel
+        _fwd_diag_kernel _post_conv_gating_kernel
     """,
     "moe": """
         router_kernel moe::dev::finalize::finalizeKernel MoeGatherKernel mm_ids_helper get_group_gemm_starts
