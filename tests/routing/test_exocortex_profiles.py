@@ -133,6 +133,9 @@ def test_other_bad_values_name_their_key(profile, module, values, key, load_prof
     [
         ("org-2b/chat3.5-35b-a3b", (35e9, 3e9)),
         ("chat2.5-14B-instruct-1m", (14e9, None)),
+        ("TinyLlama-1.1B-intermediate-step-1431k-3T", (1.1e9, None)),
+        ("gla-1.3B-100B", (1.3e9, None)),
+        ("chat-1m-7b", (7e9, None)),
         ("chat:0.6b", (6e8, None)),
         ("mix-8x7b-q4_k_m.gguf", (56e9, None)),
         ("chat-8bit", None),

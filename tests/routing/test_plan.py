@@ -133,3 +133,10 @@ def test_too_many_roles_to_plan_are_refused(lm_eval, write):
     weights = write("w.json", {"roles": {f"role{n}": {"strategic_reasoning": 1} for n in range(8)}})
     with pytest.raises(ModelIdError, match="8 roles at most"):
         plan(lm_eval(bbh=0.8), 24, weights=weights)
+
+
+def test_a_model_that_is_named_apart_by_its_file_keeps_its_own_size(lm_eval, tmp_path):
+    plain = lm_eval("acme/plain-8b", bbh=0.8).rename(tmp_path / "against-70b.json")
+    packed = lm_eval(bbh=0.1, config={"model_args": "pretrained=acme/plain-8b,load_in_4bit=True"})
+    found = plan([plain, packed], 24)
+    assert found["gib"] == pytest.approx(gib(None, params="8B", model_type="llm"), abs=0.01)

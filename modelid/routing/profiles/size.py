@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from operator import itemgetter
 
 from modelid.fields import format_params, parse_params
 
@@ -10,6 +11,8 @@ _TOTAL = re.compile(rf"(?<![a-z0-9])(?<!\d\.)(?:(\d{{1,3}})x|e)?{_COUNT}")
 # As in Llama-4-Scout-17B-16E, whose name gives only the active parameters.
 _ACTIVE_ONLY = re.compile(r"\d+b-\d+e(?![a-z0-9])")
 _ACTIVE = re.compile(rf"(?<![a-z0-9])a{_COUNT}")
+# A smaller count is a context length, as in 14b-instruct-1m.
+_FEWEST_PARAMS = 1e7
 
 
 @dataclass(frozen=True)
@@ -25,14 +28,14 @@ class Size:
 def size_of(model_id: str, stated: str | None = None) -> Size | None:
     """The size that a file states, else the one in the model's name, else None."""
     name = _ACTIVE_ONLY.sub("", model_id.lower().rpartition("/")[2])
-    for text in (stated, name):
+    # After the size, a name may give the tokens that it was trained on, as in 1.1b-3t.
+    for text, pick in ((stated, max), (name, itemgetter(0))):
         counts = [
             int(experts or 1) * _count(n, unit) for experts, n, unit in _TOTAL.findall(str(text).lower())
         ]
-        # The largest, because a name can also hold a context length, as in 14b-instruct-1m.
-        if counts and max(counts) >= 1e7:
+        if sizes := [count for count in counts if count >= _FEWEST_PARAMS]:
             active = _ACTIVE.search(name)
-            return Size(max(counts), _count(active[1], active[2]) if active else None)
+            return Size(pick(sizes), _count(active[1], active[2]) if active else None)
     return None
 
 

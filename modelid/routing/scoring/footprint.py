@@ -27,7 +27,8 @@ class Footprint:
 
 def footprint_of(profile: Profile, quant: str | None, context: int | str | None) -> Footprint:
     """The memory of a profile's model, in `quant` if it states none. Raises ModelIdError without a size."""
-    name, size = profile.identity, size_of(profile.model_id, profile.stated_size)
+    # Not `model_id`, which ends in the file's path where that tells two profiles apart.
+    name, size = profile.identity, size_of(profile.identity.model, profile.stated_size)
     known = _in_catalog(name.model, size.params if size else None)
     if not (known or size):
         raise ModelIdError("neither name nor file gives a size")
