@@ -28,7 +28,8 @@ _DECODES = re.compile(
 )
 _PREFILLS = re.compile(r"(?i)FmhaBatchPrefill|RaggedKV|chunk_(scan|state|gated|fwd)")
 # vLLM writes the cache with one block of threads for each token, and leaves out a graph's padding.
-_CACHE_WRITE = re.compile(r"(reshape|concat)_and_cache")
+# AITER's kernel that rotates too has one for each head.
+_CACHE_WRITE = re.compile(r"(?<!rope_)(reshape|concat)_and_cache")
 _LARGEST_DECODING_BATCH = 512
 _MOST_PADDING = 16
 _LEAST_STREAM_NORMS = 0.45

@@ -74,6 +74,17 @@ def test_passes_are_grouped_by_phase_in_every_form(form):
     assert (found["prefill"].bound, found["decode"].bound) == ("compute", "memory")
 
 
+def test_a_cache_write_with_a_block_for_each_head_gives_no_tokens():
+    def as_aiter(event):
+        if "reshape_and_cache" not in event["name"]:
+            return event
+        args = event["args"] | {"grid": [32 * event["args"]["grid"][0], 1, 1]}
+        return event | {"name": "_fused_qk_rope_reshape_and_cache_kernel", "args": args}
+
+    found = phases(with_events(kernels_only(SESSION), as_aiter))
+    assert {name: phase.tokens for name, phase in found.items()} == {"prefill": 2048, "decode": 4}
+
+
 def test_the_rest_of_a_prompt_is_no_decoding():
     trace = served(Batch(prompts=1, running=3))
     trace["traceEvents"][0]["name"] = "execute_new_0_cached_4"
