@@ -24,6 +24,7 @@ from modelid.learn.scoring import (
     summarize,
 )
 from modelid.report.result import Identification
+from modelid.trace import Trace
 
 
 class Miss(NamedTuple):
@@ -69,10 +70,8 @@ class Evaluation:
 def known_names(predictor: Predictor) -> list[Checkpoint]:
     """The entries whose spelling labels should take, so that `kestrel` is the bundle's `Kestrel`."""
     bundle = predictor._bundle
-    return [
-        *shipped_catalog(),
-        *bundle.matcher.catalog[len(shipped_catalog()) * bundle.manifest.public_catalog :],
-    ]
+    entries = bundle.matcher.catalog
+    return list(entries) if bundle.manifest.public_catalog else [*shipped_catalog(), *entries]
 
 
 def judge_answers(found: Identification, capture: Capture, relatives: Relatives) -> Iterator[FieldOutcome]:
@@ -98,7 +97,11 @@ def evaluate(predictor: Predictor, examples: Sequence[Example]) -> Evaluation:
 
 
 def count_fitted_on(predictor: Predictor, examples: Sequence[Example]) -> int:
-    """How many of the traces have the very ops of one of the user's that the bundle was fitted on."""
+    """How many of the traces have the very ops, or else kernels, of one that the bundle was fitted on."""
     kept = read_own_captures(predictor.bundle_path, read_given(predictor.bundle_path))
-    tables = {frozenset(capture.trace.rows) for capture in kept}
-    return sum(frozenset(example.capture.trace.rows) in tables for example in examples)
+    known = {_calls(capture.trace) for capture in kept}
+    return sum(_calls(example.capture.trace) in known for example in examples)
+
+
+def _calls(trace: Trace) -> frozenset[object]:
+    return frozenset(trace.rows or ((name, use.calls) for name, use in trace.kernels.items()))

@@ -7,11 +7,14 @@ import pytest
 from modelid.catalog import shipped_catalog
 from modelid.classify.decision import Choice
 from modelid.cli.score_tables import evaluation_report
-from modelid.learn.corpus import Labels
-from modelid.learn.evaluate import Evaluation, Miss
+from modelid.identify.predictor import Predictor
+from modelid.learn.corpus import Capture, Labels
+from modelid.learn.evaluate import Evaluation, Miss, count_fitted_on
 from modelid.learn.label_names import LabelNames
+from modelid.learn.labels import Example
 from modelid.learn.scoring import FieldOutcome, Figures, Relatives, judge, summarize
-from tests.learn.examples import CHECKOUT, LABELS, NEW_LABELS
+from modelid.trace import KernelUse, Trace
+from tests.learn.examples import CHECKOUT, LABELS, NEW_LABELS, example_traces, teach_into
 
 
 def test_the_figures_are_as_documented():
@@ -92,6 +95,16 @@ def test_the_table_lists_the_misses(small, with_a_miss, run):
 
 def test_scoring_the_training_traces_is_called_out(small, run):
     assert "was fitted on 15 of them" in run("evaluate", LABELS, "--model", small.folder).out
+
+
+def test_traces_of_kernels_alone_are_not_all_taken_for_the_one_that_was_taught(tmp_path):
+    def capture(kernel):
+        trace = Trace(kernels={kernel: KernelUse(12, 100.0)})
+        return Capture(Labels(name="own", group="own", precision="FP16"), trace)
+
+    taught, other = capture("ampere_sgemm_128x64_tn"), capture("ampere_sgemm_32x32_tn")
+    predictor = Predictor(teach_into(tmp_path / "own", [*example_traces().captures[:3], taught]))
+    assert count_fitted_on(predictor, [Example(1, "a", taught), Example(2, "b", other)]) == 1
 
 
 def test_damaged_captures_do_not_stop_the_scoring(bundle_copy, run):
