@@ -10,6 +10,7 @@ from modelid.research.frameworks import DIFFUSERS, LLAMA_CPP, MLX
 from modelid.research.gguf_types import known_label
 from modelid.research.hardware import Hardware
 from modelid.research.placement import Offload, Placement, place
+from modelid.research.rounding import rounded_up
 from modelid.research.sizing import Sizer
 from modelid.research.speed import Speed, speed_of
 
@@ -158,7 +159,3 @@ class Fitter:
         if framework is LLAMA_CPP or (is_open and gpu and gpu.unified):
             return _GGUF_FORMATS
         return _EITHER if is_open else _TORCH_FORMATS
-
-
-def rounded_up(gib: float) -> float:
-    return math.ceil(gib * 100) / 100

@@ -15,6 +15,7 @@ from modelid.cost.work import LAYER_MATRICES
 from modelid.research.deployment import Deployment
 from modelid.research.hardware import Hardware
 from modelid.research.placement import Offload
+from modelid.research.rounding import three_figures
 from modelid.research.sizing import Sizer
 from modelid.support.shipped_tables import read_toml
 
@@ -163,10 +164,6 @@ def speed_method(hardware: Hardware | None) -> str:
         if hardware and hardware.ram_gib
         else method
     )
-
-
-def three_figures(number: float) -> float:
-    return float(f"{number:.3g}")
 
 
 @cache

@@ -1,6 +1,5 @@
 """What `research_model` returns."""
 
-import math
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -8,6 +7,7 @@ import msgspec
 
 from modelid.research.findings import Findings
 from modelid.research.markdown.page import render
+from modelid.research.rounding import rounded_up
 from modelid.research.sourced import Sourced
 
 _MEMORY_KEYS = ("weights", "kv_cache", "recurrent_state", "buffers", "overhead", "total")
@@ -88,7 +88,7 @@ class Summary(Findings):
         if self.memory is None:
             return dict.fromkeys(_MEMORY_KEYS)
         # Rounded up, and summed after rounding, so that the parts add up to the total.
-        gib = {name: math.ceil(part.value * 1e4) / 1e4 for name, part in self.memory.parts.items()}
+        gib = {name: rounded_up(part.value, 4) for name, part in self.memory.parts.items()}
         return {**gib, "total": round(sum(gib.values()), 4)}
 
     def _basis(self) -> dict[str, dict[str, str]]:

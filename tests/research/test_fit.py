@@ -6,6 +6,7 @@ import pytest
 
 from modelid.errors import ModelIdError
 from modelid.research import research_model
+from modelid.research.rounding import rounded_up
 from tests.research.builders import GIB, LLAMA_8B, LLAMA_8B_PARAMS, gguf_model
 
 
@@ -158,3 +159,8 @@ def test_a_quantised_cache_is_smaller_and_faster_to_read(record, typed, bits):
     assert found["memory_gib"]["kv_cache"] == bits / 2
     reads = 2 * (LLAMA_8B_PARAMS - 128256 * 4096) + GIB * bits / 2
     assert found["fit"]["max_tokens_per_second"] == pytest.approx(4800e9 / reads, rel=0.005)
+
+
+@pytest.mark.parametrize(("size", "shown"), [(1.1, 1.1), (1.101, 1.11), (0, 0)])
+def test_memory_is_rounded_up_but_not_for_a_float_s_own_error(size, shown):
+    assert rounded_up(size) == shown

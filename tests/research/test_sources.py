@@ -228,6 +228,9 @@ def test_a_model_on_neither_names_the_flag_that_supplies_its_size(hub, run, reco
     ("name", "cause"),
     [
         ("./gone/config.json", "no such file"),
+        ("report.sqlite", "no such file"),
+        ("runs/host.xplane.pb", "no such file"),
+        ("run.nsys-rep", "no such file"),
         (".", "has no config.json"),
         (" ", "empty"),
         ("a b;c", "not a valid"),

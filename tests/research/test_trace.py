@@ -15,6 +15,7 @@ from modelid.report.result import Answer, Identification, IdentifiedModel
 from modelid.research import research_model
 from modelid.research.sources.trace import facts_from_identification
 from modelid.run.record import Run
+from tests.readers.profilers.samples import written
 from tests.research.builders import LLAMA_8B, LLAMA_8B_PARAMS
 
 
@@ -166,3 +167,8 @@ def test_stdin_may_be_a_config(piped, encoding):
 def test_unusable_stdin_names_its_fault(piped, content, options, cause):
     result = piped(content, *options)
     assert (result.code, cause in result.err) == (1, True)
+
+
+def test_rocprof_s_json_is_a_trace_and_no_config(tmp_path):
+    found = research_model(written(tmp_path, "rocprof-json"), params="1B")
+    assert found.description.value.startswith("Identified from ")

@@ -57,6 +57,11 @@ def test_each_fact_names_its_source_and_a_size_from_prose_is_assumed(known, reco
     assert (found["fit"]["fits"], found["install"], found["warnings"]) == (True, None, [])
 
 
+@pytest.mark.parametrize(("name", "params"), [("Zorbex-2-1M", 13e9), ("Zorbex-2-7B-1M", 7e9)])
+def test_a_context_length_in_the_name_is_no_size(known, record, name, params):
+    assert record(name)["params"] == params
+
+
 def test_only_the_name_is_sent_and_stderr_says_where(known, run, monkeypatch):
     monkeypatch.setenv("HF_TOKEN", "hf_secret")
     result = run("research", "acme/Zorbex-2-7B", "--format", "json")

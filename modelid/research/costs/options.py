@@ -10,11 +10,11 @@ from modelid.research.costs.credentials import Credentials
 from modelid.research.costs.price_list import PriceList, Provider, is_stale
 from modelid.research.deployment import Deployment
 from modelid.research.facts import ModelFacts
-from modelid.research.fit import Fitter, rounded_up
+from modelid.research.fit import Fitter
 from modelid.research.hardware import MAX_GPUS, Hardware
+from modelid.research.rounding import rounded_up, three_figures
 from modelid.research.sizing import Sizer
 from modelid.research.sourced import Sourced
-from modelid.research.speed import three_figures
 
 if TYPE_CHECKING:
     from modelid.research.costs.token_prices import Offer

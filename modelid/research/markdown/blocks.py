@@ -1,10 +1,10 @@
 """Paragraphs, list items, tables and figures."""
 
-import math
 import re
 import textwrap
 from typing import Any
 
+from modelid.research.rounding import rounded_up
 from modelid.research.sourced import Sourced
 from modelid.support.text import markdown_text
 
@@ -45,14 +45,14 @@ def stated(figure: Sourced[str] | None) -> str:
     return f"{markdown_text(figure.value)} {with_basis(figure)}" if figure else "unknown"
 
 
-def _rounded_up(number: float, digits: int) -> str:
-    return f"{math.ceil(round(number * 10**digits, 6)) / 10**digits:,.{digits}f}"
+def _decimals(number: float, digits: int) -> str:
+    return f"{rounded_up(number, digits):,.{digits}f}"
 
 
 def gib(size: float) -> str:
-    return f"{_rounded_up(size, 2 if size < 10 else 1)} GiB"
+    return f"{_decimals(size, 2 if size < 10 else 1)} GiB"
 
 
 def usd(amount: float) -> str:
     digits = 2 if amount >= 0.1 or not amount else 3 if amount >= 0.001 else 5
-    return f"${_rounded_up(amount, digits)}"
+    return f"${_decimals(amount, digits)}"

@@ -24,7 +24,8 @@ from modelid.research.weight_format import WeightFormat, gguf_format
 from modelid.support.files import STANDARD_STREAM, standard_input
 
 _PATH_LIKE = re.compile(
-    r"^[./~\\]|^[A-Za-z]:[\\/]|\.(?:json|gz|csv|xlsx|safetensors)$|^[^/]+\.gguf$|/.*/.*\.\w+$|/$"
+    r"^[./~\\]|^[A-Za-z]:[\\/]|^[^/]+\.gguf$|/.*/.*\.\w+$|/$"
+    r"|\.(?:json|gz|xz|bz2|zst|zip|tar|tgz|csv|tsv|txt|xlsx|sqlite|db|pb|rpd|rocpd|nsys-rep|safetensors)$"
 )
 _PLAIN_NAME = re.compile(r"(?:([A-Za-z0-9][\w-]*)/)?[A-Za-z0-9][A-Za-z0-9 _.+-]{1,79}")
 _FILE_ENDING = re.compile(r"\.[A-Za-z][A-Za-z0-9-]*$")

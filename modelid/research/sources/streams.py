@@ -6,7 +6,7 @@ from typing import IO
 from modelid.errors import ModelIdError
 from modelid.support.user_files import MAX_TEXT_BYTES, decode
 
-_TRACE_KEYS = re.compile(r'"(?:traceEvents|schemaVersion|nodes|ph)"\s*:')
+_TRACE_KEYS = re.compile(r'"(?:traceEvents|schemaVersion|nodes|ph|rocprofiler-sdk-tool)"\s*:')
 _SNIFFED_BYTES = 1 << 16
 
 

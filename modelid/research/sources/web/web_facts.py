@@ -29,6 +29,8 @@ T = TypeVar("T")
 
 _LEADS_EACH = 3
 _PROVIDERS_SHOWN = 4
+# Under 10M it is a context length, as in Acme-7B-1M.
+_PLAIN_SIZE = re.compile(r"[1-9][\d.]{0,4}[bt]|[1-9]\d[\d.]{0,3}m|0\.\d*[1-9]b")
 _TYPE_OF_OUTPUT = {"text": "llm", "image": "image-gen", "video": "video-gen", "audio": "tts"}
 
 
@@ -151,7 +153,7 @@ def _apply_type(facts: ModelFacts, name: str, prose: str) -> None:
 
 
 def _apply_size(facts: ModelFacts, name: str, prose: str, source: str) -> None:
-    named = [size for size in sizes_in(name) if re.fullmatch(r"[1-9][\d.]{0,4}[bmt]|0\.\d*[1-9]b", size)]
+    named = list(filter(_PLAIN_SIZE.fullmatch, sizes_in(name)))
     sizes = judging.sizes_in_prose(name, prose)
     if len(named) == 1:
         facts.params = Sourced(parse_params(named[0]), "assumed", "from its name")
