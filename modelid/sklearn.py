@@ -104,11 +104,8 @@ class TraceClassifier(ClassifierMixin, BaseEstimator):
 
     def _inputs(self, X: Samples) -> NDArray[np.float32]:
         _check_features(self)
-        classes, ranker, rows = (
-            _fixed_classes(self.field),
-            "domain" if self.field == "model" else self.field,
-            [],
-        )
+        classes, ranker = _fixed_classes(self.field), "domain" if self.field == "model" else self.field
+        rows = []
         for analysis in map(_analysis, _traces(X)):
             known = _bundle().probabilities(analysis).get(ranker, {})
             rows.append([*analysis.inputs.features, *(known.get(name, 0) for name in classes)])

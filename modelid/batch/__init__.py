@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from modelid.batch.recipe import Options, Recipe
-from modelid.batch.task import Outcome, Task, describe
+from modelid.batch.task import Outcome, Task, cause_of
 from modelid.batch.tracelens import FolderWriter
 from modelid.errors import ModelIdError
 
@@ -31,7 +31,7 @@ def run(
             for task, outcome in zip(tasks, outcomes, strict=True):
                 yield _written(writer, task, outcome) if writer and task.is_tracelens else outcome
     except Exception as error:
-        raise ModelIdError(describe(error)) from error
+        raise ModelIdError(cause_of(error)) from error
 
 
 def _outcomes(tasks: Sequence[Task], recipe: Recipe, jobs: int, scheduler: str | None) -> _Outcomes:

@@ -13,7 +13,7 @@ from typing import Any
 
 from modelid._version import __version__
 from modelid.batch.recipe import Recipe
-from modelid.batch.task import Outcome, Task, describe
+from modelid.batch.task import Outcome, Task, cause_of
 from modelid.errors import ModelIdError
 
 try:
@@ -64,7 +64,7 @@ def run_on_cluster(tasks: Sequence[Task], recipe: Recipe, address: str) -> Gener
                 yield _outcome(client, task, future)
                 answered += 1
         except Exception as error:
-            cause = describe(error) if client.status == "running" else "the scheduler is gone"
+            cause = cause_of(error) if client.status == "running" else "the scheduler is gone"
             for task in tasks[answered:]:
                 yield task.failed(f"{task.name}: not answered by the Dask cluster at {address}: {cause}")
 
@@ -107,7 +107,7 @@ def _installed(client: Any, bundle: _Bundle, address: str) -> Iterator[str]:
         except ModuleNotFoundError as error:
             raise ModelIdError(f"{address}: install modelid on every worker: {error}") from error
         except Exception as error:
-            raise ModelIdError(f"{address}: {describe(error)}") from error
+            raise ModelIdError(f"{address}: {cause_of(error)}") from error
         yield bundle.name
     finally:
         if client.status == "running":

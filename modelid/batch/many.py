@@ -7,10 +7,8 @@ from pathlib import Path
 from modelid.batch.listing import list_inputs
 from modelid.batch.task import Task
 from modelid.errors import ModelIdError
-from modelid.identify.predictor import Predictor
+from modelid.identify.predictor import PathLike, Predictor
 from modelid.report.result import Identification
-
-PathLike = str | os.PathLike[str]
 
 
 def predict_many(

@@ -72,7 +72,7 @@ class Task:
             condensed = readers.condensed_csv(trace) if self._lacks_condensed_table() else None
             return Outcome(self.name, predictor.identify(trace), condensed=condensed, rank=trace.header.rank)
         except Exception as error:
-            return self.failed(f"{self.name}: {describe(error)}")
+            return self.failed(f"{self.name}: {cause_of(error)}")
 
     def _lacks_condensed_table(self) -> bool:
         return self.is_tracelens and not os.path.lexists(
@@ -99,7 +99,7 @@ class Task:
         return self.failed(f"{self.name}: its worker crashed or ran out of memory")
 
 
-def describe(error: BaseException) -> str:
+def cause_of(error: BaseException) -> str:
     """The cause of a failure, for a one-line message."""
     if isinstance(error, ModelIdError):
         return str(error)

@@ -7,9 +7,9 @@ from modelid.catalog import Checkpoint
 from modelid.comparison.changes import run_differences
 from modelid.comparison.record import Comparison, Difference
 from modelid.comparison.sides import described_side, traced_side
-from modelid.comparison.sources import Operand, resolve
+from modelid.comparison.sources import Compared, resolve
 from modelid.comparison.timing import phase_changes
-from modelid.comparison.verdict import judge
+from modelid.comparison.verdict import verdict_on
 from modelid.explanation import explain_trace
 from modelid.identify.predictor import PathLike, Predictor
 from modelid.ops.layouts import Layouts
@@ -20,8 +20,8 @@ __all__ = ["Comparison", "Difference", "compare"]
 
 
 def compare(
-    a: Operand,
-    b: Operand,
+    a: Compared,
+    b: Compared,
     *,
     catalog: PathLike | Iterable[PathLike] = (),
     model: PathLike | None = None,
@@ -51,7 +51,7 @@ def compare(
         described_side(each) if isinstance(each, Checkpoint) else traced_side(each, runs[n].identification)
         for n, each in enumerate(resolved)
     )
-    verdict, reason, differences = judge(first, second)
+    verdict, reason, differences = verdict_on(first, second)
     return Comparison(
         verdict,
         (*differences, *run_differences(first, second)),

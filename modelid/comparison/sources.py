@@ -18,14 +18,14 @@ from modelid.support.text import printable
 from modelid.support.user_files import decode, parse_json_object, read_text
 from modelid.trace import Trace
 
-Operand = readers.Source | Mapping[str, Any]
+Compared = readers.Source | Mapping[str, Any]
 
 _LARGEST_CONFIG = 4 << 20
 # Any one marks a JSON object as a trace, or as another profiler's.
 _TRACE_KEYS = {"traceEvents", "nodes", "rocprofiler-sdk-tool"}
 
 
-def resolve(operand: Operand, own: Sequence[Checkpoint]) -> Trace | Checkpoint:
+def resolve(operand: Compared, own: Sequence[Checkpoint]) -> Trace | Checkpoint:
     if isinstance(operand, Mapping) and not _TRACE_KEYS & operand.keys():
         return _spooled(json.dumps(dict(operand), default=str).encode(), "config")
     if isinstance(operand, bytes) or hasattr(operand, "read"):

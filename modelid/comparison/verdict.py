@@ -23,7 +23,7 @@ class Judgement(NamedTuple):
     differences: list[Difference]
 
 
-def judge(a: Side, b: Side) -> Judgement:
+def verdict_on(a: Side, b: Side) -> Judgement:
     """The verdict on the largest model of each side and, between two traces, on the others too."""
     if not (a.models and b.models):
         return Judgement("undecided", f"No model was identified in {_which(not a.models, not b.models)}.", [])

@@ -198,10 +198,10 @@ class _Sampler:
     def samples(self) -> Iterator[Sample]:
         yield self._original()
         capture = self.plan.capture
-        # Rewrites edit the table alone, which its order would then contradict.
-        table_only = with_trace(capture, op_order=None)
+        # Rewrites edit the rows alone, which the order would then contradict.
+        unordered = with_trace(capture, op_order=None)
         for _ in range(self.plan.variants):
-            shown = rewrite(table_only, self.model, self.rng)
+            shown = rewrite(unordered, self.model, self.rng)
             if (
                 library_domains(capture.trace)
                 and not capture.labels.family

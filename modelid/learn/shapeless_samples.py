@@ -146,7 +146,7 @@ def _served(shown: _Shown, names: Trace, matcher: Matcher, rng: Random) -> tuple
         found = describe(
             find_structures(trace, current_layouts(), matcher.served_stacks)[0], current_layouts()
         )
-        stated = blurring.launch_sizes(model, tally, ranks, rng, share=rng.choice((0, 0.15, 0.4)))
+        stated = blurring.shown_sizes(model, tally, ranks, rng, share=rng.choice((0, 0.15, 0.4)))
         return labels, replace(found, facts=found.facts | stated)
     formats = blurring.formats(precision, rng, multiplies=True)
     share, draw = rng.choice((0.3, 0.7, 1)), rng.random()
@@ -160,7 +160,7 @@ def _served(shown: _Shown, names: Trace, matcher: Matcher, rng: Random) -> tuple
     structure = replace_struct(structure, tally=tally, passes=1)
     description = Description(
         _as_recorded(structure, names, matcher, rng, is_cut=is_cut, is_ordered=rng.random() < 0.6),
-        facts=blurring.launch_sizes(model, tally, ranks, rng, share=share),
+        facts=blurring.shown_sizes(model, tally, ranks, rng, share=share),
         formats=formats,
         on_device=True,
         ranks_talk=ranks > 1,
@@ -184,7 +184,7 @@ def _run(shown: _Shown, names: Trace, matcher: Matcher, rng: Random) -> tuple[La
             return blurring.as_engine(tally, own)
         if draw < 0.35:
             return blurring.as_kernels(tally, own, trains=trains, fused=draw > 0.3)
-        return blurring.compiled(tally, own) if draw > 0.9 else tally
+        return blurring.as_compiled(tally, own) if draw > 0.9 else tally
 
     structure = _blurred(structure, blur)
     tally, is_alone = structure.main.tally, len(structure.towers) == 1
@@ -195,7 +195,7 @@ def _run(shown: _Shown, names: Trace, matcher: Matcher, rng: Random) -> tuple[La
     share = rng.choice((0, 0.6, 1.1)) if on_gpu and not is_cut and is_alone else 0
     description = Description(
         _as_recorded(structure, names, matcher, rng, is_cut=is_cut, is_ordered=rng.random() < 0.75),
-        facts=blurring.launch_sizes(model, tally, 1, rng, share=share * (model.domain != "Multimodal")),
+        facts=blurring.shown_sizes(model, tally, 1, rng, share=share * (model.domain != "Multimodal")),
         formats=blurring.formats(precision, rng, multiplies=multiplies) if on_gpu else Formats(),
         on_device=on_gpu,
         ranks_talk=rng.random() < 0.2,

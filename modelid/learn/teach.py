@@ -59,12 +59,12 @@ def teach(
         bundle = taught_bundle(base, given, taught)
         for source in np.flatnonzero(folds == fold).tolist():
             lesson, rng = lessons[source], Random(f"{settings.seed} {source}")
-            table_only = with_trace(own[source], op_order=None)
+            unordered = with_trace(own[source], op_order=None)
             outcomes = _judged(bundle, own[source], source, relatives)
             held_out[OWN] += outcomes
             held_out[ALL] += outcomes
             for _ in range(variants):
-                held_out[ALL] += _judged(bundle, rewrite(table_only, lesson.entry, rng), source, relatives)
+                held_out[ALL] += _judged(bundle, rewrite(unordered, lesson.entry, rng), source, relatives)
             if all(lesson.entry.weights != other.entry.weights for other in seen):
                 margins += _margins(taught.head, lesson)
             progress("scoring held-out traces", 0.7 / len(own))

@@ -13,7 +13,7 @@ from modelid.catalog.configs.config import Config
 from modelid.catalog.configs.describe import list_part, text_section
 from modelid.catalog.configs.tensors import Tensor, linear, weights_of
 from modelid.catalog.serving import served_weights, split_experts
-from modelid.rebuild.target import Target, Weights, counted, kind_of
+from modelid.rebuild.target import Target, WeightUses, block_kind, weight_uses
 from modelid.support.text import listed
 
 # Only a vocabulary has more outputs than a classifier may.
@@ -33,8 +33,8 @@ class Checked(NamedTuple):
     config: Values
     model: Checkpoint
     tensors: list[Tensor]
-    lacking: Weights
-    extra: Weights
+    lacking: WeightUses
+    extra: WeightUses
     has_order: bool
     is_fused: bool
 
@@ -56,7 +56,7 @@ def check(own: Buildable, values: Values, target: Target, *, may_be_fused: bool)
     listing = list_part(config)
     body = [tensor for tensor in listing.tensors if not _is_in_head(tensor, config)]
     described = listing._replace(tensors=body).as_checkpoint("", "")
-    has_order = tuple(map(kind_of, listing.layers)) == target.blocks
+    has_order = tuple(map(block_kind, listing.layers)) == target.blocks
     found = []
     for keys, head in _heads(own, config, target):
         model = replace(described, weights=weights_of(body + head))
@@ -68,21 +68,21 @@ def check(own: Buildable, values: Values, target: Target, *, may_be_fused: bool)
 
 def views(
     model: Checkpoint, ranks: int, splits_experts: bool, *, may_be_fused: bool
-) -> Iterator[tuple[bool, Weights]]:
+) -> Iterator[tuple[bool, WeightUses]]:
     """A model's weights as one rank may hold them, each time with whether projections were fused."""
     if ranks == 1:
-        yield False, counted(model.weights)
+        yield False, weight_uses(model.weights)
     if ranks == 1 and not may_be_fused:
         return
     # Routers stay whole. They are set aside, since a shared expert may have their shape.
     stacks = sum(weight.uses for weight in model.weights if weight.kind == "experts")
-    routers: Weights = Counter({("linear", (model.experts or 0, model.hidden or 0)): stacks // 2})
-    others = tuple(Weight(*key, uses) for key, uses in (counted(model.weights) - routers).items())
+    routers: WeightUses = Counter({("linear", (model.experts or 0, model.hidden or 0)): stacks // 2})
+    others = tuple(Weight(*key, uses) for key, uses in (weight_uses(model.weights) - routers).items())
     shared_out = replace(model, weights=others, experts=None)
     for fuse_qkv, fuse_gate in product((False, True), repeat=2):
         weights = served_weights(shared_out, ranks, fuse_qkv=fuse_qkv, fuse_gate=fuse_gate)
         sliced = split_experts(weights, model.hidden or 0, ranks if splits_experts else 1)
-        yield fuse_qkv or fuse_gate, counted(sliced) + routers
+        yield fuse_qkv or fuse_gate, weight_uses(sliced) + routers
 
 
 def _is_in_head(tensor: Tensor, config: Config) -> bool:
@@ -114,7 +114,7 @@ def _heads(own: Buildable, config: Config, target: Target) -> Iterator[tuple[Val
             yield {"architectures": [name], "num_labels": count}, before_labels[task] + last
 
 
-def _in_words(weights: Weights) -> str:
+def _in_words(weights: WeightUses) -> str:
     uses = sorted(weights.items())
     return first_few([f"{count} {kind} of {'×'.join(map(str, shape))}" for (kind, shape), count in uses])
 

@@ -8,7 +8,7 @@ from modelid.catalog.serving import head_dim
 from modelid.errors import ModelIdError
 from modelid.match.fits import CheckpointMatch
 from modelid.rebuild.check import views
-from modelid.rebuild.target import Target, Weights, counted, kind_of
+from modelid.rebuild.target import Target, WeightUses, block_kind, weight_uses
 from modelid.rebuild.traced import pass_weights, splits_experts
 from modelid.sizes.description import Description
 
@@ -21,8 +21,8 @@ def checkpoint_target(entry: Checkpoint) -> Target:
         raise ModelIdError("the catalogue does not have the size of its images")
     stack = entry.stack or (Layer("full", "dense"),) * entry.layers
     return Target(
-        weights=counted(entry.text_weights or entry.weights),
-        blocks=tuple(map(kind_of, stack)),
+        weights=weight_uses(entry.text_weights or entry.weights),
+        blocks=tuple(map(block_kind, stack)),
         hidden=entry.hidden,
         params=entry.params,
         heads=entry.heads,
@@ -54,7 +54,7 @@ def has_the_weights(fit: CheckpointMatch, description: Description) -> bool:
     return any(_are_as_often(seen, weights) for weights in held)
 
 
-def _are_as_often(seen: Weights, held: Weights) -> bool:
+def _are_as_often(seen: WeightUses, held: WeightUses) -> bool:
     """A pooler that did not run takes one use from the square matrices."""
     return all(
         held[kind, shape] - uses in ((0, 1) if shape[0] == shape[-1] else (0,))

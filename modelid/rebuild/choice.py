@@ -24,7 +24,7 @@ class ChosenConfig(NamedTuple):
     cost: float
 
 
-def choose(
+def choose_config(
     target: Target, habits: Habits, known: Values, named: Mapping[str, float], *, may_be_fused: bool
 ) -> ChosenConfig:
     """The config whose blocks are most like the target's, of those that give its weights.

@@ -13,7 +13,7 @@ from modelid.match.fits import Match
 from modelid.match.markers import find_markers
 from modelid.rebuild.check import first_few
 from modelid.rebuild.checkpoints import are_twins, checkpoint_target, has_the_weights, stated_by
-from modelid.rebuild.choice import ChosenConfig, choose
+from modelid.rebuild.choice import ChosenConfig, choose_config
 from modelid.rebuild.habits import checkpoint_habits, traced_habits
 from modelid.rebuild.target import Target
 from modelid.rebuild.traced import traced_target
@@ -68,7 +68,7 @@ def _of_trace(
         habits = replace(habits, biases=checkpoint_habits(entries[0]).biases)
     # Else fused projections may be the model's own, and a type that keeps them apart would be another model.
     may_be_fused = bool(entries) or description.ops.has("kv_cache")
-    choice = choose(target, habits, stated | shown, named, may_be_fused=may_be_fused)
+    choice = choose_config(target, habits, stated | shown, named, may_be_fused=may_be_fused)
     if target.hides_tables and not choice.checked.model.gated_mlp:
         # Models with gates rotate their positions; many of the others look them up.
         raise ModelIdError("the trace does not show the lookups, so the model may have a table of positions")
@@ -107,7 +107,7 @@ def _of_checkpoint(description: Description, entries: Sequence[Checkpoint], why:
     named = {marker: worth * _MODULE_NAME for marker, worth in _named(description, entries).items()}
     try:
         target, habits = checkpoint_target(entry), checkpoint_habits(entry)
-        choice = choose(target, habits, stated_by(entries), named, may_be_fused=True)
+        choice = choose_config(target, habits, stated_by(entries), named, may_be_fused=True)
     except ModelIdError as error:
         raise ModelIdError(f"{why}; {name} fits it, but {error}") from error
     own, part = choice.buildable, "the language model of " if entry.text_weights else ""

@@ -9,7 +9,7 @@ from math import prod
 from modelid.catalog import Layer, Weight
 from modelid.trace import Shape
 
-Weights = Counter[tuple[str, Shape]]
+WeightUses = Counter[tuple[str, Shape]]
 BlockKind = tuple[str | None, str | None]  # its mixer and its feed-forward layer
 
 
@@ -33,7 +33,7 @@ class Target:
         length: The tokens that attend to each other.
     """
 
-    weights: Weights
+    weights: WeightUses
     blocks: tuple[BlockKind, ...]
     hidden: int
     params: int
@@ -77,9 +77,9 @@ class Target:
         return sorted(shape for own, shape in self.weights if own == kind)
 
 
-def counted(weights: Iterable[Weight]) -> Weights:
+def weight_uses(weights: Iterable[Weight]) -> WeightUses:
     """The uses of each weight. The token table counts once, since an encoder and its decoder share it."""
-    uses: Weights = Counter()
+    uses: WeightUses = Counter()
     for weight in weights:
         uses[weight.kind, weight.shape] += weight.uses
     if tables := [key for key in uses if key[0] == "embedding"]:
@@ -87,7 +87,7 @@ def counted(weights: Iterable[Weight]) -> Weights:
     return uses
 
 
-def kind_of(layer: Layer) -> BlockKind:
+def block_kind(layer: Layer) -> BlockKind:
     """A layer as a trace shows it, which does not tell a window that its sequence does not fill."""
     return "full" if layer.mixer == "sliding" else layer.mixer, layer.feed_forward
 

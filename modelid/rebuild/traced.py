@@ -7,7 +7,7 @@ import numpy as np
 from modelid.catalog import Weight
 from modelid.errors import ModelIdError
 from modelid.ops.calls import operands, shape_at
-from modelid.rebuild.target import BlockKind, Target, Weights, counted, returning_widths
+from modelid.rebuild.target import BlockKind, Target, WeightUses, returning_widths, weight_uses
 from modelid.sizes.description import Description
 from modelid.structure.model import FEED_FORWARD, TOKENS, Structure
 from modelid.structure.segments import Segment
@@ -59,10 +59,10 @@ def splits_experts(description: Description) -> bool:
     return all(stack.shape[0] == description.sizes.experts for stack in description.ops.of_kind("experts"))
 
 
-def pass_weights(description: Description) -> Weights:
+def pass_weights(description: Description) -> WeightUses:
     """The trace's weights with their uses in one pass, and each layer's experts as whole stacks."""
     sizes, passes = description.sizes, description.structure.passes or 1
-    weights = counted(
+    weights = weight_uses(
         Weight(
             w.kind,
             (sizes.experts, *w.shape[1:]) if w.kind == "experts" and sizes.experts else w.shape,
@@ -105,7 +105,7 @@ def _objection(description: Description) -> str | None:
     return None
 
 
-def _blocks(structure: Structure, run: Segment | None, weights: Weights) -> tuple[BlockKind, ...]:
+def _blocks(structure: Structure, run: Segment | None, weights: WeightUses) -> tuple[BlockKind, ...]:
     if run:
         return tuple((block.mixer, block.feed_forward) for block in run.blocks.kinds)
     kinds = {(block.mixer, block.feed_forward) for tower in structure.towers for block in tower.blocks}
@@ -115,7 +115,7 @@ def _blocks(structure: Structure, run: Segment | None, weights: Weights) -> tupl
     return (kinds.pop(),) * (structure.depth or 0)
 
 
-def _dense_widths(description: Description, run: Segment | None, weights: Weights) -> tuple[int, ...]:
+def _dense_widths(description: Description, run: Segment | None, weights: WeightUses) -> tuple[int, ...]:
     structure, hidden = description.structure, description.sizes.hidden or 0
     linears = {shape for kind, shape in weights if kind == "linear"}
     if run and structure.steps and description.sizes.experts:
@@ -131,7 +131,7 @@ def _dense_widths(description: Description, run: Segment | None, weights: Weight
     return tuple(sorted(returning_widths(linears, hidden), key=lambda width: (hidden, width) not in placed))
 
 
-def _with_looped_experts(weights: Weights, description: Description) -> Weights:
+def _with_looped_experts(weights: WeightUses, description: Description) -> WeightUses:
     """With stacks in place of the experts that ran one by one, and so only if a token chose them."""
     sizes = description.sizes
     hidden, width, experts = sizes.hidden or 0, sizes.expert_ffn or 0, sizes.experts or 0
@@ -153,7 +153,7 @@ def _with_looped_experts(weights: Weights, description: Description) -> Weights:
     return +kept
 
 
-def _unapplied_tables(description: Description) -> Weights:
+def _unapplied_tables(description: Description) -> WeightUses:
     """The tables that no lookup shows: Whisper's indexed positions, and a compiled model's tokens."""
     structure, sizes = description.structure, description.sizes
     rows = structure.trace.rows if any(tower.hears for tower in structure.towers) else ()
@@ -163,7 +163,7 @@ def _unapplied_tables(description: Description) -> Weights:
     return Counter({("embedding", shape): 1 for shape in tables if shape[1:] == (sizes.hidden,)})
 
 
-def _projected_positions(run: Segment | None, hidden: int) -> tuple[int, Weights]:
+def _projected_positions(run: Segment | None, hidden: int) -> tuple[int, WeightUses]:
     """The rows of DeBERTa's relative positions, and the uses of the queries' and keys' matrices on them."""
     if run is None or run.crosses:
         return 0, Counter()

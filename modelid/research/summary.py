@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from modelid.research.findings import Findings
-from modelid.research.markdown.page import render
+from modelid.research.markdown.page import summary_markdown
 from modelid.research.rounding import rounded_up
 from modelid.research.sourced import Sourced
 
@@ -24,7 +24,7 @@ class Summary(Findings):
 
     def to_markdown(self, *, short: bool = False) -> str:
         """The summary as `modelid research` prints it; with `short`, as `--short` does."""
-        return render(self, short=short)
+        return summary_markdown(self, short=short)
 
     def to_dict(self) -> dict[str, Any]:
         """The record that `--format json` prints."""

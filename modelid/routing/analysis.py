@@ -16,7 +16,7 @@ from modelid.routing.formats.discovery import load_profiles
 from modelid.routing.formats.tasks import TaskMap
 from modelid.routing.merging import merge_runs
 from modelid.routing.profiles.profile import Doubt, Profile
-from modelid.routing.scoring.capabilities import CapabilityLevel, place
+from modelid.routing.scoring.capabilities import CapabilityLevel, capability_levels
 from modelid.routing.scoring.differences import ScoreGap, find_differences
 from modelid.routing.scoring.plan import Budget, Plan, make_plan
 from modelid.routing.scoring.ranking import Ranking, rank
@@ -40,7 +40,7 @@ class Assessment:
 
     @cached_property
     def placements(self) -> Mapping[str, CapabilityLevel | None]:
-        return place({} if self.left_out else self.profile.readings, self.weights)
+        return capability_levels({} if self.left_out else self.profile.readings, self.weights)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from modelid.routing.profiles.model_names import ModelName
 from modelid.routing.profiles.profile import Doubt, Profile
 from modelid.routing.profiles.readings import Benchmark, Reading, effective_items, same_setup
 from modelid.routing.scoring.uncertainty import beyond_chance
-from modelid.routing.wording import evidence, listed
+from modelid.routing.wording import listed, with_items
 
 # Sampling and batching move a score a little even on the same items.
 _LEAST_SWING = 0.05
@@ -134,8 +134,8 @@ def _disagreements(runs: Sequence[Profile], chosen: dict[str, tuple[Profile, Rea
             ):
                 text = (
                     f"Its runs disagree beyond chance, so they may be of different models or settings: "
-                    f"{reading.metric.key} is {evidence(kept)} in {source.path}, which counts, and "
-                    f"{evidence(reading)} in {run.path}."
+                    f"{reading.metric.key} is {with_items(kept)} in {source.path}, which counts, and "
+                    f"{with_items(reading)} in {run.path}."
                 )
                 yield Doubt(text, of_identity=True)
                 break

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from modelid.routing.profiles.readings import Reading
 from modelid.routing.scoring.uncertainty import Estimate
+from modelid.support.text import counted
 
 
 def listed(items: Iterable[str], conjunction: str = "and") -> str:
@@ -31,14 +32,10 @@ def figure(reading: Reading) -> str:
     return ("+" if reading.metric.kind == "signed" and reading.value > 0 else "") + decimal(reading.value)
 
 
-def item_count(items: int) -> str:
-    return "1 item" if items == 1 else f"{items:,} items"
-
-
-def evidence(reading: Reading) -> str:
+def with_items(reading: Reading) -> str:
     """A score with the items behind it, such as `0.733 (11 of 15)`."""
     if reading.count is None:
-        return f"{figure(reading)} ({item_count(reading.items)})"
+        return f"{figure(reading)} ({counted(reading.items, 'item')})"
     return f"{figure(reading)} ({reading.count} of {reading.items})"
 
 

@@ -96,7 +96,7 @@ def _splits_layers(
         return False
     # Megatron calls its reduction on one rank too, where it exchanges nothing.
     regions = names.calls["_ReduceFromModelParallelRegion"]
-    reduced = ((training.shape_at(row), row.calls) for row in trace.rows if row.name == "c10d::allreduce_")
+    reduced = ((training.first_shape(row), row.calls) for row in trace.rows if row.name == "c10d::allreduce_")
     exchanges = (
         names.calls["Redistribute"],
         regions if names.calls["c10d::allreduce_"] >= regions else 0,
@@ -113,7 +113,7 @@ def _world_size(trace: Trace, kinds: tuple[str, ...]) -> int | None:
 
 def _eager_attention(trace: Trace, names: Names) -> str | None:
     softmaxes = (row for row in trace.rows if row.name == "aten::_softmax")
-    is_eager = "aten::bmm" in names.calls and any(len(training.shape_at(row)) == 4 for row in softmaxes)
+    is_eager = "aten::bmm" in names.calls and any(len(training.first_shape(row)) == 4 for row in softmaxes)
     return "eager" if is_eager else None
 
 

@@ -13,7 +13,7 @@ _LARGEST_RANK = 256
 _LARGEST_UNNAMED_RANK = 64
 
 
-def shape_at(row: OpRow, slot: int = 0) -> Shape:
+def first_shape(row: OpRow, slot: int = 0) -> Shape:
     """An argument's shape; of a list of tensors, the first one's."""
     dims = row.dims[slot] if slot < len(row.dims) else ()
     return dims[0] if dims and isinstance(dims[0], tuple) else dims  # type: ignore[return-value]
@@ -24,7 +24,7 @@ def gradient_shapes(trace: Trace) -> Counter[Shape]:
     stored: Counter[Shape] = Counter()
     for row in trace.rows:
         if row.name == "torch::autograd::AccumulateGrad" and row.dims:
-            stored[shape_at(row)] += row.calls
+            stored[first_shape(row)] += row.calls
     return stored
 
 
@@ -38,7 +38,9 @@ def trainable_params(trace: Trace, names: Names, gradients: Counter[Shape]) -> i
     if not (gradients and steps and trace.has_counts) or trace.truncated or trace.top_rows_only:
         return None
     # Each call of backward() starts from a gradient of one.
-    passes = sum(r.calls for r in trace.rows if r.name == "aten::ones_like" and math.prod(shape_at(r)) == 1)
+    passes = sum(
+        r.calls for r in trace.rows if r.name == "aten::ones_like" and math.prod(first_shape(r)) == 1
+    )
     if not passes or passes % steps or math.gcd(*gradients.values()) % passes:
         return None
     total = sum(math.prod(shape) * calls for shape, calls in gradients.items())
@@ -47,7 +49,7 @@ def trainable_params(trace: Trace, names: Names, gradients: Counter[Shape]) -> i
 
 def lora_rank(trace: Trace, names: Names, gradients: Counter[Shape]) -> int | None:
     if "vllm::lora_expand" in names.calls:
-        buffers = [shape_at(row) for row in trace.rows if row.name == "vllm::lora_expand"]
+        buffers = [first_shape(row) for row in trace.rows if row.name == "vllm::lora_expand"]
         return max((shape[-1] for shape in buffers if shape), default=None)
     if gradients:
         return _trained_rank(gradients)
@@ -84,10 +86,10 @@ def _trained_rank(gradients: Counter[Shape]) -> int | None:
 def _applied_rank(trace: Trace, *, named: bool) -> int | None:
     """Unmerged adapters in a forward pass are pairs without a bias, beside a weight of their size."""
     linears = [row for row in trace.rows if row.name == "aten::linear"]
-    weights = {shape_at(row, 1) for row in linears}
+    weights = {first_shape(row, 1) for row in linears}
     unbiased: Counter[Shape] = Counter()
     for row in linears:
-        if not shape_at(row, 2) and len(weight := shape_at(row, 1)) == 2:
+        if not first_shape(row, 2) and len(weight := first_shape(row, 1)) == 2:
             unbiased[weight] += row.calls
     for rank, _ in _paired_ranks(unbiased, _LARGEST_RANK if named else _LARGEST_UNNAMED_RANK).most_common(1):
         if (rank, rank) not in weights and (named or _stand_beside(weights, unbiased, rank)):

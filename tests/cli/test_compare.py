@@ -11,7 +11,7 @@ from modelid import ModelIdError
 from modelid.comparison import compare
 from modelid.comparison.changes import run_differences
 from modelid.comparison.sides import Model, Side
-from modelid.comparison.verdict import judge
+from modelid.comparison.verdict import verdict_on
 from modelid.readers import condensed_csv, read
 
 TRACE = Path(__file__).parents[2] / "examples/trace.json.gz"
@@ -126,7 +126,7 @@ OTHER = replace(LLAMA, name="b", sizes=LLAMA.sizes | {"layers": 4})
     ],
 )
 def test_padding_further_models_and_no_model(models, verdict):
-    assert judge(Side("", [LLAMA], run={}), Side("", models, run={})).verdict == verdict
+    assert verdict_on(Side("", [LLAMA], run={}), Side("", models, run={})).verdict == verdict
 
 
 def test_a_run_s_changes_leave_out_noise_and_what_one_trace_does_not_show():

@@ -2,7 +2,7 @@ import pytest
 
 from modelid.errors import ModelIdError
 from modelid.routing import rank_roles
-from modelid.routing.profiles.size import size_of
+from modelid.routing.profiles.size import stated_size_of
 
 
 def test_status_follows_the_modules_that_ran(profile, load_profile):
@@ -143,7 +143,7 @@ def test_other_bad_values_name_their_key(profile, module, values, key, load_prof
     ],
 )
 def test_size_is_read_from_the_name(model_id, size):
-    found = size_of(model_id)
+    found = stated_size_of(model_id)
     assert (found and (found.params, found.active)) == size
 
 

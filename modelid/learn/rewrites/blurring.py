@@ -110,7 +110,7 @@ def served(tally: Tally, model: Checkpoint, rng: Random) -> Tally:
     return settle(+counts, set(), exact=True)
 
 
-def compiled(tally: Tally, rng: Random) -> Tally:
+def as_compiled(tally: Tally, rng: Random) -> Tally:
     """On a CPU the fused layers leave no op at all; on a GPU a kernel's name cites most of them."""
     cited = rng.choice((0, 0.8, 0.8))
     counts = Counter({kind: tally[kind] for kind in HEAVY if kind not in ("biased", "transposed")})
@@ -191,7 +191,7 @@ def top_rows(tally: Tally, rng: Random) -> Tally:
     ).as_top_rows()
 
 
-def launch_sizes(model: Checkpoint, tally: Tally, ranks: int, rng: Random, *, share: float) -> Facts:
+def shown_sizes(model: Checkpoint, tally: Tally, ranks: int, rng: Random, *, share: float) -> Facts:
     """Each size that launches can show, with about that probability, as exact or bounded as they show it."""
     choices = {"channels": (1.5 * bool(tally["batch_norm"]), *_around(mean_channels(model), 0.04))}
     if tally["attention"] and model.hidden and model.heads and not model.kv_lora_rank:

@@ -37,7 +37,7 @@ def layout_of(row: OpRow) -> Layout:
     return current_layouts().of_op(row.name)
 
 
-def with_rows(capture: Capture, rows: Iterable[OpRow], **table_fields: Any) -> Capture:
+def with_rows(capture: Capture, rows: Iterable[OpRow], **trace_fields: Any) -> Capture:
     """The order of the old rows says nothing of the new ones, so it is dropped."""
     calls: Counter[tuple[str, tuple[str, ...], Dims]] = Counter()
     scalars = {}
@@ -46,12 +46,12 @@ def with_rows(capture: Capture, rows: Iterable[OpRow], **table_fields: Any) -> C
         scalars[row[:3]] = row.scalars
     merged = tuple(OpRow(*key, count, scalars[key]) for key, count in calls.items() if count)
     return Capture(
-        capture.labels, replace(capture.trace, **{"rows": merged, "op_order": None, **table_fields})
+        capture.labels, replace(capture.trace, **{"rows": merged, "op_order": None, **trace_fields})
     )
 
 
-def with_trace(capture: Capture, **table_fields: Any) -> Capture:
-    return Capture(capture.labels, replace(capture.trace, **table_fields))
+def with_trace(capture: Capture, **trace_fields: Any) -> Capture:
+    return Capture(capture.labels, replace(capture.trace, **trace_fields))
 
 
 def with_labels(capture: Capture, **labels: Any) -> Capture:

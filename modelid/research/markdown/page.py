@@ -22,7 +22,7 @@ _NOTABLE_SHARE = 0.1
 _SHORT_LABELS = ("Parameters", "VRAM Required", "Recommended GPU", "Recommended Provider", "Estimated Cost")
 
 
-def render(summary: Findings, *, short: bool = False) -> str:
+def summary_markdown(summary: Findings, *, short: bool = False) -> str:
     """The page, with the answer on the user's GPU first. The short one ends after the main figures."""
     blocks = [f"# Research Summary: {markdown_text(summary.name)}"]
     if summary.fit and summary.workload:

@@ -8,7 +8,7 @@ from modelid.routing.exocortex.metrics import FAILURES_KEY
 from modelid.routing.exocortex.profile import RunnerProfile
 from modelid.routing.exocortex.references import LARGE, REFERENCES, SMALL
 from modelid.routing.profiles.readings import ROUNDING, Reading, Readings
-from modelid.routing.profiles.size import Size, size_of
+from modelid.routing.profiles.size import Size, stated_size_of
 from modelid.routing.wording import cited, figure, listed
 
 _SURPRISING_GAP = 0.2
@@ -60,7 +60,7 @@ def never_answered(profile: RunnerProfile) -> bool:
 
 def find_anomalies(profile: RunnerProfile, baseline: RunnerProfile | None) -> list[Anomaly]:
     """The scores that do not suit the model's size, its earlier run or each other."""
-    size = size_of(profile.model_id, profile.stated_size)
+    size = stated_size_of(profile.model_id, profile.stated_size)
     silent = silent_modules(profile)
     earlier = {
         **profile.superseded,

@@ -55,7 +55,7 @@ class HeaderRow(NamedTuple):
     categories: Mapping[str, str]
 
 
-def find_header(text: str) -> HeaderRow | None:
+def find_leaderboard_header(text: str) -> HeaderRow | None:
     """The header of a leaderboard's table, or None if the text is no such table."""
     for number, line in enumerate(text[:20_000].split("\n")[:_HEADER_WITHIN]):
         delimiter = max(",;\t|", key=line.count)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from modelid.errors import ModelIdError
-from modelid.routing.formats.bfcl_leaderboard import find_header, read_leaderboard
+from modelid.routing.formats.bfcl_leaderboard import find_leaderboard_header, read_leaderboard
 from modelid.routing.formats.bfcl_scores import is_bfcl_scores, read_bfcl_scores
 from modelid.routing.formats.exocortex_profile import read_profile
 from modelid.routing.formats.inspect_log import is_inspect, opening_of_archive, opening_of_log, read_inspect
@@ -65,7 +65,7 @@ def _read(path: Path, stream: IO[bytes], task_map: TaskMap) -> Sequence[Profile]
         return [_from_json(Section(path, "", opening), task_map)]
     if not is_whole:
         raise NotAnEvalError(path, f"it is over {MAX_TEXT_BYTES >> 20} MiB, and is no Inspect log")
-    if not text.lstrip().startswith("{") and (header := find_header(text)):
+    if not text.lstrip().startswith("{") and (header := find_leaderboard_header(text)):
         return [task_map.profile_of(run) for run in read_leaderboard(path, text, header)]
     values, notes = _parse_leniently(path, text)
     profile = _from_json(Section(path, "", values), task_map)

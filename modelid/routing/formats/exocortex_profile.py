@@ -22,7 +22,7 @@ from modelid.routing.exocortex.profile import RunnerProfile, value_at
 from modelid.routing.profiles.model_names import parse_name
 from modelid.routing.profiles.profile import parse_date
 from modelid.routing.profiles.readings import Metric, Reading
-from modelid.routing.profiles.size import size_of
+from modelid.routing.profiles.size import stated_size_of
 from modelid.routing.section import NotAnEvalError, Section
 from modelid.routing.spellings import as_number, closest
 from modelid.routing.wording import listed
@@ -89,7 +89,7 @@ def _without_scores(root: Section) -> RunnerProfile:
         unmeasured=None,
         readings={},
         date=parse_date(str(root.values.get("evaluated_at") or root.values.get("eval_date"))),
-        stated_size=next((size for size in sizes if size_of("", size)), None),
+        stated_size=next((size for size in sizes if stated_size_of("", size)), None),
         remarks=tuple(_remarks(root)),
         document=root.values,
     )

@@ -9,7 +9,7 @@ from modelid.fields import format_params
 from modelid.routing.formats.tasks import HarnessRun, Score, TaskResults, blank_profile
 from modelid.routing.profiles.model_names import ModelName, parse_checkpoint, parse_name
 from modelid.routing.profiles.profile import Doubt, Profile, parse_date
-from modelid.routing.profiles.size import size_of
+from modelid.routing.profiles.size import stated_size_of
 from modelid.routing.section import Section
 from modelid.routing.spellings import as_number
 from modelid.support.user_files import shown
@@ -80,7 +80,7 @@ def _model(root: Section, config: Section) -> Profile:
     return replace(
         blank_profile(root.path, "lm-eval", name, identity),
         date=parse_date(root.values.get("date")),
-        stated_size=format_params(params) if params and not size_of(name) else None,
+        stated_size=format_params(params) if params and not stated_size_of(name) else None,
         commit=commit if isinstance(commit, str) and commit else None,
         launch=("--model", backend, "--model_args", joined) if backend and joined else (),
         doubts=tuple(_size_doubts(name, params)),
@@ -103,7 +103,7 @@ def _identity(name: str, arguments: Mapping[str, str], config: Section) -> Model
 
 
 def _size_doubts(name: str, params: float | None) -> Iterator[Doubt]:
-    named = size_of(name)
+    named = stated_size_of(name)
     if named and params and not 1 / _LARGEST_SIZE_RATIO < params / named.params < _LARGEST_SIZE_RATIO:
         cause = "another model, or packed weights," if params < named.params else "another model"
         text = (

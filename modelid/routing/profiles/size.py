@@ -25,7 +25,7 @@ class Size:
         return format_params(self.params)
 
 
-def size_of(model_id: str, stated: str | None = None) -> Size | None:
+def stated_size_of(model_id: str, stated: str | None = None) -> Size | None:
     """The size that a file states, else the one in the model's name, else None."""
     name = _ACTIVE_ONLY.sub("", model_id.lower().rpartition("/")[2])
     # After the size, a name may give the tokens that it was trained on, as in 1.1b-3t.

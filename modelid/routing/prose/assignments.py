@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from modelid.routing.analysis import ProfileAnalysis
 from modelid.routing.profiles.readings import Benchmark, same_setup
 from modelid.routing.prose.document import Block, Heading, Item
-from modelid.routing.scoring.basis import Basis, basis_of, without_parts
+from modelid.routing.scoring.basis import RoleBasis, basis_of, without_parts
 from modelid.routing.scoring.duties import assign, duty_of, is_clearly_weak
 from modelid.routing.scoring.plan import Assignment, Plan
 from modelid.routing.scoring.ranking import Ranking, Standing
@@ -72,7 +72,7 @@ def _want_of_evidence(ranking: Ranking, analysis: ProfileAnalysis) -> str:
     )
 
 
-def _reservations(ranking: Ranking, basis: Basis, analysis: ProfileAnalysis) -> Iterator[str]:
+def _reservations(ranking: Ranking, basis: RoleBasis, analysis: ProfileAnalysis) -> Iterator[str]:
     """Why the leader's hold on the role is not firm."""
     leader, *rest = ranking.standings
     if analysis.by_name[leader.profile.name].doubts:

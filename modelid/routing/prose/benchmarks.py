@@ -8,7 +8,8 @@ from modelid.routing.profiles.readings import Benchmark, Reading, same_setup
 from modelid.routing.prose.changes import change
 from modelid.routing.prose.document import Block, Heading, Item
 from modelid.routing.scoring.uncertainty import wilson
-from modelid.routing.wording import decimal, item_count, spaced, with_interval
+from modelid.routing.wording import decimal, spaced, with_interval
+from modelid.support.text import counted
 
 _NEAR_CHANCE = 0.05
 
@@ -39,9 +40,9 @@ def _score(reading: Reading, baseline: Profile | None) -> str:
     assert isinstance(metric, Benchmark)
     assert origin
     items = (
-        f"{reading.items:,} of {item_count(origin.whole)}"
+        f"{reading.items:,} of {counted(origin.whole, 'item')}"
         if reading.is_cut_short
-        else item_count(reading.items)
+        else counted(reading.items, "item")
     )
     before = baseline.readings.get(metric.key) if baseline else None
     moved = change(reading, before) + (

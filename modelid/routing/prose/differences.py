@@ -7,7 +7,7 @@ from modelid.routing.profiles.readings import same_setup
 from modelid.routing.prose.document import Block, Heading, Item
 from modelid.routing.scoring.differences import ScoreGap
 from modelid.routing.scoring.duties import duty_of
-from modelid.routing.wording import evidence, listed, role_title
+from modelid.routing.wording import listed, role_title, with_items
 
 _MOST_SHOWN = 6
 
@@ -31,8 +31,8 @@ def differences_section(analysis: ProfileAnalysis, full: bool) -> Iterator[Block
 def _gap(difference: ScoreGap) -> str:
     chance = "" if difference.is_beyond_chance else ", which may be chance"
     return (
-        f"On {difference.better.metric.key}, {difference.ahead.name} has {evidence(difference.better)} and "
-        f"{difference.behind.name} {evidence(difference.worse)}{chance}."
+        f"On {difference.better.metric.key}, {difference.ahead.name} has {with_items(difference.better)} and "
+        f"{difference.behind.name} {with_items(difference.worse)}{chance}."
     )
 
 

@@ -7,7 +7,7 @@ from modelid.routing.profiles.readings import Reading
 from modelid.routing.prose.document import Block, Heading, Item
 from modelid.routing.scoring.ranking import Ranking, Standing
 from modelid.routing.scoring.uncertainty import beyond_chance, shared_lead
-from modelid.routing.wording import cited, evidence, listed, role_title, spaced, with_interval
+from modelid.routing.wording import cited, listed, role_title, spaced, with_interval, with_items
 
 _CITED_METRICS = 2
 _LEADERS = 5
@@ -95,7 +95,7 @@ def _gaps(ranking: Ranking, ahead: Standing, behind: Standing) -> list[tuple[Rea
 def _against(ranking: Ranking, ahead: Standing, behind: Standing) -> Iterator[str]:
     gaps = _gaps(ranking, ahead, behind)
     if gaps:
-        losses = (f"{own.metric.key}, {evidence(own)} against {evidence(theirs)}" for theirs, own in gaps)
+        losses = (f"{own.metric.key}, {with_items(own)} against {with_items(theirs)}" for theirs, own in gaps)
         yield f"It trails {ahead.profile.name} most on {', and on '.join(losses)}."
     lead = shared_lead(ahead.profile.readings, behind.profile.readings, ranking.shares)
     if lead is None:

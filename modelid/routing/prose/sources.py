@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from modelid.routing.analysis import ProfileAnalysis
 from modelid.routing.profiles.profile import Profile, Uncounted
 from modelid.routing.prose.document import Block, Heading, Item
-from modelid.routing.wording import decimal, item_count, listed, some_of
+from modelid.routing.wording import decimal, listed, some_of
+from modelid.support.text import counted
 
 _MOST_SHOWN = 8
 
@@ -51,8 +52,9 @@ def _families(results: Sequence[Uncounted]) -> str:
 def _result(result: Uncounted) -> str:
     figure = f"{result.score} {decimal(result.value)}".strip()
     if result.items and result.origin.whole > result.items:
-        return f"{result.task} ({figure} on {result.items:,} of {item_count(result.origin.whole)})"
-    return f"{result.task} ({figure}{f' on {item_count(result.items)}' if result.items else ''})"
+        return f"{result.task} ({figure} on {result.items:,} of {counted(result.origin.whole, 'item')})"
+    items = f" on {counted(result.items, 'item')}" if result.items else ""
+    return f"{result.task} ({figure}{items})"
 
 
 def merged_section(analysis: ProfileAnalysis, detailed: bool) -> Iterator[Block]:

@@ -20,7 +20,7 @@ _MOST_SETS = 20
 
 
 @dataclass(frozen=True)
-class Basis:
+class RoleBasis:
     # The share of the role's score that each metric carries.
     shares: Mapping[str, float]
     # The share of the role that these metrics establish, from 0 to 1.
@@ -33,7 +33,7 @@ class Basis:
         return not METRICS.keys().isdisjoint(self.shares)
 
 
-def basis_of(role: str, keys: Collection[str], weights: Weights) -> Basis:
+def basis_of(role: str, keys: Collection[str], weights: Weights) -> RoleBasis:
     """The role's weights, spread over these metrics alone."""
     carried: dict[str, float] = defaultdict(float)
     for capability, weight in weights.roles[role].items():
@@ -45,10 +45,10 @@ def basis_of(role: str, keys: Collection[str], weights: Weights) -> Basis:
     shares = {key: weight / evidence for key, weight in carried.items()}
     bars = (weights.benchmarks[key].weak_below if key in weights.benchmarks else USUAL_BAR for key in shares)
     bar = sum(share * bar for share, bar in zip(shares.values(), bars, strict=True))
-    return Basis(shares, round(evidence, 4), round(bar, 4))
+    return RoleBasis(shares, round(evidence, 4), round(bar, 4))
 
 
-def choose_basis(role: str, profiles: Sequence[Profile], weights: Weights) -> Basis | None:
+def choose_basis(role: str, profiles: Sequence[Profile], weights: Weights) -> RoleBasis | None:
     """The metrics to compare these models on, or None if no model has enough evidence for the role."""
     weighed = {key for capability in weights.roles[role] for key in weights.capabilities[capability]}
     runner = basis_of(role, METRICS, weights).shares

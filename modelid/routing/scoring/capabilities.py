@@ -20,7 +20,7 @@ class CapabilityLevel:
     leads: Mapping[str, float]
 
 
-def place(readings: Readings, weights: Weights) -> dict[str, CapabilityLevel | None]:
+def capability_levels(readings: Readings, weights: Weights) -> dict[str, CapabilityLevel | None]:
     """Each capability's weighted mean of what was measured, or None where nothing was."""
     counted = without_parts(readings, weights)
     placements: dict[str, CapabilityLevel | None] = dict.fromkeys(weights.capabilities)

@@ -8,7 +8,7 @@ from modelid.catalog.names import find_loosely
 from modelid.errors import ModelIdError
 from modelid.fields import format_params
 from modelid.routing.profiles.profile import Profile
-from modelid.routing.profiles.size import size_of
+from modelid.routing.profiles.size import stated_size_of
 
 # What LM Studio and Ollama, the runner's two servers, download unless told otherwise.
 USUAL_QUANTIZATION = "Q4_K_M"
@@ -28,21 +28,21 @@ class Footprint:
 def footprint_of(profile: Profile, quant: str | None, context: int | str | None) -> Footprint:
     """The memory of a profile's model, in `quant` if it states none. Raises ModelIdError without a size."""
     # Not `model_id`, which ends in the file's path where that tells two profiles apart.
-    name, size = profile.identity, size_of(profile.identity.model, profile.stated_size)
+    name, size = profile.identity, stated_size_of(profile.identity.model, profile.stated_size)
     known = _in_catalog(name.model, size.params if size else None)
     if not (known or size):
         raise ModelIdError("neither name nor file gives a size")
     stated = _FORMAT_NAMES.get(name.quantization.replace("-bit", "bit"), name.quantization)
     chosen = stated.rpartition("-")[2] or quant or USUAL_QUANTIZATION
     params = None if known or not size else round(size.params)
-    gib, weight_format, tokens = estimate_memory(known.name if known else None, params, chosen, context)
+    gib, weight_format, tokens = researched_memory(known.name if known else None, params, chosen, context)
     subject = known.name if known else f"a typical {format_params(params or 0)} model"
     assumed = "" if stated or quant else " (assumed)"
     return Footprint(gib, f"{subject} in {weight_format}{assumed}, with {tokens:,} tokens")
 
 
 @cache
-def estimate_memory(
+def researched_memory(
     name: str | None, params: int | None, quant: str, context: int | str | None
 ) -> tuple[float, str, int]:
     """GiB, the weight format's name and the context, for a catalogue entry or a bare size."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from modelid.errors import ModelIdError
 from modelid.routing.profiles.profile import Profile
-from modelid.routing.scoring.footprint import USUAL_QUANTIZATION, Footprint, estimate_memory, footprint_of
+from modelid.routing.scoring.footprint import USUAL_QUANTIZATION, Footprint, footprint_of, researched_memory
 from modelid.routing.scoring.ranking import Ranking, Standing
 
 # The search is exact, so its time triples with each role.
@@ -52,7 +52,7 @@ class Plan:
 
 def check_budget(gib: float, quant: str | None, context: int | str | None) -> Budget:
     """The budget of these settings. Bad ones raise at once, or they would be blamed on each model."""
-    estimate_memory(None, 10**9, quant or USUAL_QUANTIZATION, context)
+    researched_memory(None, 10**9, quant or USUAL_QUANTIZATION, context)
     return Budget(gib, quant, context)
 
 

@@ -6,10 +6,10 @@ from functools import cached_property
 
 from modelid.routing.exocortex.metrics import METRICS
 from modelid.routing.profiles.profile import Profile
-from modelid.routing.scoring.basis import Basis, choose_basis
+from modelid.routing.scoring.basis import RoleBasis, choose_basis
 from modelid.routing.scoring.uncertainty import Estimate, earned_estimate
 from modelid.routing.scoring.weights import Weights
-from modelid.routing.wording import evidence
+from modelid.routing.wording import with_items
 
 # Among thousands of models most intervals overlap, and naming every pair would tell nothing.
 _RIVALS_EACH_WAY = 10
@@ -31,7 +31,7 @@ class Standing:
 class Ranking:
     role: str
     # None where no model has enough evidence for the role.
-    basis: Basis | None
+    basis: RoleBasis | None
     # Best first, and the disqualified last.
     standings: Sequence[Standing]
     # Models with too few of the basis's metrics to be ranked.
@@ -73,7 +73,7 @@ def rank(role: str, profiles: Sequence[Profile], weights: Weights) -> Ranking:
     return rankings[0] if rankings else Ranking(role, None, [], profiles)
 
 
-def _rank_on(basis: Basis, role: str, profiles: Sequence[Profile], weights: Weights) -> Ranking:
+def _rank_on(basis: RoleBasis, role: str, profiles: Sequence[Profile], weights: Weights) -> Ranking:
     standings, unranked = [], []
     for profile in profiles:
         estimate = earned_estimate(profile.readings, basis.shares)
@@ -95,7 +95,7 @@ def _rank_on(basis: Basis, role: str, profiles: Sequence[Profile], weights: Weig
     return Ranking(role, basis, standings, unranked)
 
 
-def _unmet(profile: Profile, role: str, basis: Basis, weights: Weights) -> list[str]:
+def _unmet(profile: Profile, role: str, basis: RoleBasis, weights: Weights) -> list[str]:
     unmet = []
     for key, least in weights.requirements[role].items():
         if (reading := profile.readings.get(key)) is None:
@@ -104,5 +104,5 @@ def _unmet(profile: Profile, role: str, basis: Basis, weights: Weights) -> list[
                 unmet.append(f"{key} was not measured")
         elif reading.merit < least:
             limit = f"over {1 - least:.2f}" if reading.metric.lower_is_better else f"under {least:.2f}"
-            unmet.append(f"{key} is {limit} at {evidence(reading)}")
+            unmet.append(f"{key} is {limit} at {with_items(reading)}")
     return unmet

@@ -19,7 +19,7 @@ from modelid.routing.exocortex.profile import RunnerProfile
 from modelid.routing.profiles.readings import Metric, Reading
 from modelid.routing.prose.changes import chance, change
 from modelid.routing.prose.document import Block, Heading, Item
-from modelid.routing.wording import decimal, evidence, listed
+from modelid.routing.wording import decimal, listed, with_items
 from modelid.support.text import counted
 
 _CAVEATS = {
@@ -95,7 +95,7 @@ def _finding(metric: Metric, scored: list[RunnerProfile], baseline: RunnerProfil
     changes = {r: " as the baseline" if names == itself else change(r, before) for r, names in groups.items()}
     (best, leaders), *others = groups.items()
     subject = "it" if alone else listed(leaders)
-    text = f"{subject} score{'s' if len(leaders) == 1 else ''} {evidence(best)}{changes[best]}"
+    text = f"{subject} score{'s' if len(leaders) == 1 else ''} {with_items(best)}{changes[best]}"
     return text + _against(best, others, before, changes) if others else text
 
 
@@ -106,9 +106,9 @@ def _against(
     changes: Mapping[Reading, str],
 ) -> str:
     if before:
-        text = "".join(f"; {listed(names)} {evidence(r)}{changes[r]}" for r, names in others)
+        text = "".join(f"; {listed(names)} {with_items(r)}{changes[r]}" for r, names in others)
     else:
-        text = " against " + ", then ".join(f"{evidence(r)} for {listed(names)}" for r, names in others)
+        text = " against " + ", then ".join(f"{with_items(r)} for {listed(names)}" for r, names in others)
     worst = others[-1][0]
     # Where one end equals the baseline, the other's change has already weighed the gap.
     if best.metric.is_rate and best.value != worst.value and before not in (best, worst):
