@@ -92,7 +92,10 @@ def _connected(address: str) -> Iterator[Any]:
 
 
 async def _knock(address: str) -> None:
-    """Try the address first: a Client that meets a malformed one, or Ctrl-C while it waits, hangs at exit."""
+    """Raise unless a scheduler answers at the address.
+
+    A Client that meets a malformed one, or Ctrl-C while it waits, hangs at exit.
+    """
     credentials = distributed.Security().get_connection_args("client")
     connection = await distributed.comm.connect(address, timeout=_patience(), **credentials)
     await connection.close()

@@ -12,7 +12,7 @@ from modelid.support.text import counted
 
 
 class Inputs(NamedTuple):
-    """`passed_over` has the files of the folders that are no traces."""
+    """The tasks of a batch, and in `passed_over` the files of its folders that are no traces."""
 
     tasks: list[Task]
     passed_over: list[str]

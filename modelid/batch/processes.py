@@ -93,7 +93,7 @@ def _shut_down(pool: ProcessPoolExecutor, *, kill: bool) -> None:
 
 @contextmanager
 def _interrupts_ignored() -> Iterator[None]:
-    """Workers started in this block leave Ctrl-C to their parent, and so print no tracebacks."""
+    """Ignore Ctrl-C in this block, so that workers started in it leave that to their parent."""
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
         yield

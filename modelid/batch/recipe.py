@@ -36,7 +36,10 @@ class Options(NamedTuple):
         return [*layouts, *(path for _, path in read_own_configs(named))]
 
     def read(self) -> "Recipe":
-        """Read the user's files here: a worker may not see them, and a pipe can be read only once."""
+        """The recipe, with the user's files read.
+
+        They are read here since a worker may not see them, and a pipe can be read only once.
+        """
         from modelid.bundle.locate import locate_bundle
         from modelid.ops.layouts import with_user_layouts
 

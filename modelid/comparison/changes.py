@@ -11,6 +11,7 @@ _STEP_NOISE = 1.05
 
 
 def run_differences(a: Side, b: Side) -> Iterator[Difference]:
+    """The differences in precision and in the facts of the two runs."""
     if a.precision and b.precision and a.precision != b.precision:
         yield Difference("precision", a.precision, b.precision)
     if a.run is None or b.run is None:

@@ -10,7 +10,10 @@ Verdict = Literal["same", "different", "undecided"]
 
 
 class Difference(NamedTuple):
-    """`key` is one of a result's own: a field, a size of `geometry` or a fact of `run`."""
+    """One thing in which A and B differ, with the value of each.
+
+    `key` is one of a result's own: a field, a size of `geometry` or a fact of `run`.
+    """
 
     key: str
     a: Any
@@ -19,7 +22,9 @@ class Difference(NamedTuple):
 
 @dataclass(frozen=True)
 class Comparison:
-    """Unpacks as `verdict, differences`.
+    """The verdict on two models, their differences and the change in their times.
+
+    Unpacks as `verdict, differences`.
 
     Attributes:
         verdict: Of the model alone.

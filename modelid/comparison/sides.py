@@ -51,7 +51,10 @@ class Model:
 
 @dataclass(frozen=True)
 class Side:
-    """`remedy` says how to establish more of it; `run` is None for a description."""
+    """One of the two things compared: its models, its precision and its run.
+
+    `remedy` says how to establish more of it; `run` is None for a description.
+    """
 
     title: str
     models: list[Model]
@@ -95,7 +98,10 @@ def traced_side(trace: Trace, found: Identification) -> Side:
 
 
 def _what_is_hidden(trace: Trace, found: Identification) -> str | None:
-    """Where a part of the model is out of sight, a checkpoint that fits the rest is only a likely one."""
+    """What to record instead, if a part of the model is out of sight; else None.
+
+    Where a part of the model is out of sight, a checkpoint that fits the rest is only a likely one.
+    """
     if not any(row.dims for row in trace.rows):
         return "It has no shapes: record with record_shapes=True."
     if not trace.has_counts:

@@ -26,6 +26,7 @@ _TRACE_KEYS = {"traceEvents", "nodes", "rocprofiler-sdk-tool"}
 
 
 def resolve(operand: Compared, own: Sequence[Checkpoint]) -> Trace | Checkpoint:
+    """The trace, or the description of a model, that an argument of `compare` stands for."""
     if isinstance(operand, Mapping) and not _TRACE_KEYS & operand.keys():
         return _spooled(json.dumps(dict(operand), default=str).encode(), "config")
     if isinstance(operand, bytes) or hasattr(operand, "read"):
@@ -93,7 +94,10 @@ def _described(path: Path) -> Checkpoint:
 
 
 def _spooled(source: Any, label: str) -> Trace | Checkpoint:
-    """What can be read only once is copied first, since only its content tells a config from a trace."""
+    """The trace or the config in a stream or in bytes.
+
+    What can be read only once is copied first, since only its content tells a config from a trace.
+    """
     try:
         # It has no name, since a trace may hold tokens. Only a config is given one.
         with tempfile.TemporaryFile() as copy, ExitStack() as named:

@@ -55,6 +55,7 @@ class PhaseChange:
 
 
 def phase_changes(a: Explanation, b: Explanation, *, are_other_models: bool) -> Iterator[PhaseChange]:
+    """The change in time of each phase that both runs have."""
     later = {phase.phase: phase for phase in b.phases}
     for one in a.phases:
         if other := later.get(one.phase):

@@ -59,7 +59,7 @@ def _judge_unequal(a: Side, b: Side, first: Judgement) -> Judgement:
 
 
 def _judge_models(a: Model, b: Model) -> Judgement | None:
-    """None for too little evidence."""
+    """The verdict on two models; None for too little evidence."""
     conflicts = list(_conflicts(a, b))
     if conflicts and not (a.entry or b.entry) and _may_be_one_checkpoint(a, b):
         return None
@@ -90,7 +90,10 @@ def _different(a: Model, b: Model, conflicts: list[Difference]) -> Judgement:
 
 
 def _may_be_one_checkpoint(a: Model, b: Model) -> bool:
-    """A part of a network whose stages differ in width can show other widths than the whole does."""
+    """Whether some checkpoint has the shapes of both.
+
+    A part of a network whose stages differ in width can show other widths than the whole does.
+    """
     return bool(a.resembles & (b.resembles | b.checkpoints) or b.resembles & a.checkpoints)
 
 
@@ -135,7 +138,7 @@ def _agreement(a: Model, b: Model) -> list[str]:
 
 
 def _has_same_blocks(a: Model, b: Model, equal: set[str]) -> bool:
-    """For counts that differ, as they do by a head or by adapters."""
+    """Whether they have the same blocks and vocabulary, so that only a head or adapters can differ."""
     are_other_checkpoints = a.checkpoints and b.checkpoints and not (a.entry or b.entry)
     if are_other_checkpoints or ("experts" in a.sizes) != ("experts" in b.sizes):
         return False

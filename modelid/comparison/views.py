@@ -53,7 +53,7 @@ def comparison_html(found: Comparison, *, is_page: bool = True) -> str:
 
 
 def sentence(own: PhaseChange) -> str:
-    """Such as `Decode is 12% slower in B: 9.80 ms and 11.0 ms. Attention changed most.`"""
+    """A phase's change in words, such as `Decode is 12% slower in B: 9.80 ms and 11.0 ms.`"""
     name, change = own.phase.capitalize(), own.whole.change or 0
     times = f"{milliseconds(own.whole.a_ms)} and {milliseconds(own.whole.b_ms)}"
     if own.unlike:

@@ -35,7 +35,10 @@ def check_classes(rows: Mapping[int, Labels], base: Sequence[Labels]) -> tuple[l
 
 
 def _check_alone(rows: Mapping[int, Labels]) -> tuple[list[Remark], list[Remark]]:
-    """Without the base, the user's classes have only each other to be told from."""
+    """The problems and the warnings of a fit without the base.
+
+    Without the base, the user's classes have only each other to be told from.
+    """
     values = {field: {true_label(field, labels) for labels in rows.values()} - {None} for field in FIELDS}
     telling = [field for field in _MODEL_FIELDS if values[field]] or ["precision"]
     if all(len(values[field]) < 2 for field in telling):

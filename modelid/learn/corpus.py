@@ -25,7 +25,7 @@ class Base:
 
     @property
     def labels(self) -> list[Labels]:
-        """Those of the captures or, without captures, of the entries, and one for each domain."""
+        """The labels of the captures or, without captures, of the entries, and one for each domain."""
         if self.captures or not self.catalog:
             return [capture.labels for capture in self.captures]
         listed = (

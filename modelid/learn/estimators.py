@@ -70,7 +70,10 @@ def _forest_settings(seed: int, chosen: Chosen, known: Chosen) -> dict[str, Any]
 
 
 class FittedClasses(NamedTuple):
-    """`held_out` has each sample's blended probabilities from estimators that never saw its fold."""
+    """One field's classes with their forest and their linear model.
+
+    `held_out` has each sample's blended probabilities from estimators that never saw its fold.
+    """
 
     names: tuple[str, ...]
     forest: Trees
@@ -113,7 +116,10 @@ def fit_classes(
 
 
 def _balanced(target: NDArray[np.intp], groups: Sequence[str]) -> NDArray[np.float64]:
-    """Halfway between the corpus's mix of lineages and classes, which is arbitrary, and an even one."""
+    """Each sample's weight.
+
+    It lies halfway between the corpus's mix of lineages and classes, which is arbitrary, and an even one.
+    """
     _, group = np.unique(groups, return_inverse=True)
     weight = np.maximum(np.bincount(group, target >= 0), 1)[group] ** -0.5
     weight *= np.bincount(target + 1, weight)[target + 1] ** -0.5

@@ -27,7 +27,7 @@ class _Nodes(NamedTuple):
 
 
 def varying_columns(rows: FeatureRows) -> NDArray[np.intp]:
-    """The others would only cost time. The first is kept in any case, as an estimator needs one."""
+    """The columns that are not constant, and the first in any case, as an estimator needs one."""
     return np.union1d(0, np.flatnonzero(np.ptp(rows, axis=0)))
 
 

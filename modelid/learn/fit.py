@@ -40,7 +40,10 @@ _SAMPLING_SHARE = 0.55
 
 
 class _Learned(NamedTuple):
-    """`thresholds` and `errors` are by whether a trace is without shapes, and then by ranker."""
+    """The classifiers of a fit, with their thresholds and their error curves.
+
+    `thresholds` and `errors` are by whether a trace is without shapes, and then by ranker.
+    """
 
     classifiers: Classifiers
     without_shapes: Classifiers | None
@@ -103,7 +106,10 @@ def _teachable(
 def fit_samples(
     samples: Sequence[Sample], settings: Settings, progress: Progress
 ) -> tuple[_Learned, dict[str, list[FieldOutcome]]]:
-    """Unless nested, the outcomes flatter a little: they are those that the thresholds were chosen on."""
+    """The classifiers of these samples, and their held-out outcomes by set.
+
+    Unless nested, the outcomes flatter a little: they are those that the thresholds were chosen on.
+    """
     folds = sample_folds(samples, settings.seed)
     if not settings.nested:
         learned, probabilities = _learn(samples, folds, settings, progress)
@@ -133,7 +139,10 @@ def sample_folds(samples: Sequence[Sample], seed: int) -> Folds:
 def _learn(
     samples: Sequence[Sample], folds: Folds, settings: Settings, progress: Progress
 ) -> tuple[_Learned, list[Probabilities]]:
-    """Traces without shapes get classifiers of their own, so that they do not dilute the others' trees."""
+    """The classifiers and thresholds of these samples, and each sample's held-out probabilities.
+
+    Traces without shapes get classifiers of their own, so that they do not dilute the others' trees.
+    """
     is_apart = np.array([sample.without_shapes for sample in samples])
     is_apart &= is_apart.sum() >= _FEWEST_WITHOUT_SHAPES and not is_apart.all()
     probabilities: dict[int, Probabilities] = {}
@@ -159,7 +168,10 @@ def _part_of(progress: Progress, part: float) -> Progress:
 
 
 def _with_decoys(matcher: Matcher, seed: int) -> Matcher:
-    """Unlike models never match each other, which leaves the family ranker no wrong match to learn from."""
+    """The matcher with a decoy of each entry.
+
+    Unlike models never match each other, which leaves the family ranker no wrong match to learn from.
+    """
     rng = Random(seed)
     entries = [*(decoy_of(entry, rng) for entry in matcher.catalog), *matcher.catalog]
     return Matcher(entries, ShapeIndex.build(entries), matcher.own_entries)

@@ -35,7 +35,7 @@ _DTYPES = {
 
 
 def _key(name: str) -> str:
-    """The same for `GPT-2`, `gpt2` and `Gpt 2`."""
+    """A name without its case and separators: the same for `GPT-2`, `gpt2` and `Gpt 2`."""
     return re.sub(r"[\s_-]", "", unicodedata.normalize("NFKC", name).casefold()).rstrip(".")
 
 

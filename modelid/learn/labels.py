@@ -41,7 +41,10 @@ class Example(NamedTuple):
 
 @dataclass
 class LabelledTraces:
-    """`labels` has an entry for every labelled row, even one with a problem; `examples` for the good ones."""
+    """The rows of a LABELS.csv with their traces, and what is wrong with them.
+
+    `labels` has an entry for every labelled row, even one with a problem; `examples` for the good ones.
+    """
 
     path: Path
     labels: dict[int, Labels] = field(default_factory=dict)
@@ -64,7 +67,10 @@ def read_labels(
     catalog: Iterable[Checkpoint],
     progress: ProgressBar = lambda description, steps: nullcontext(lambda: None),
 ) -> LabelledTraces:
-    """Names take the catalogue's spelling. Raises ModelIdError only if the file has no labels at all."""
+    """Read a LABELS.csv and its traces.
+
+    Names take the catalogue's spelling. Raises ModelIdError only if the file has no labels at all.
+    """
     sheet, names, traces = read_sheet(path), LabelNames(catalog), LabelledTraces(path)
     given = {*sheet.columns, *(["model"] if "domain" in sheet.columns else [])}
     if absent := [name for name in FIELDS if name not in given]:
@@ -84,7 +90,10 @@ def read_labels(
 
 
 def _is_total(folder: Path, row: Row) -> bool:
-    """Its path is the word, a count or blank. A trace or a model may be called Total too."""
+    """Whether a row is a spreadsheet's total.
+
+    Its path is the word, a count or blank. A trace or a model may be called Total too.
+    """
     cell = row.cells.get("path", "")
     looks_like_file = re.search(r"[/\\]|\.[A-Za-z]", cell) or (cell and os.path.lexists(folder / cell))
     return row.starts_with_total and not looks_like_file

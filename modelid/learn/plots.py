@@ -78,7 +78,10 @@ def risk_coverage(held_out: Mapping[str, Sequence[FieldOutcome]]) -> bytes:
 
 
 def _pooled(field: str, outcomes: Sequence[FieldOutcome]) -> Counter[tuple[str, str]]:
-    """A range of scales, and a name outside the most frequent ones, each go under one heading."""
+    """How often each label got each answer.
+
+    A range of scales, and a name outside the most frequent ones, each go under one heading.
+    """
     frequency = Counter(outcome.truth for outcome in outcomes)
     frequency.update(o.choice.guess for o in outcomes if o.choice.answered and o.choice.guess)
     kept = set(frequency) if field == "scale" else {name for name, _ in frequency.most_common(_MOST_CLASSES)}

@@ -82,7 +82,7 @@ class Sample:
 
     @property
     def sets(self) -> tuple[str, ...]:
-        """Those of `SAMPLE_SETS` in whose figures it counts."""
+        """The sets of `SAMPLE_SETS` in whose figures it counts."""
         if self.is_further:
             return ALL, OFTEN_RUN
         if self.own:
@@ -94,7 +94,7 @@ class Sample:
         return ALL, self.catalog_knowledge if self.has_shapes and not self.without_shapes else WITHOUT_SHAPES
 
     def right_answers(self, ranker: str) -> set[str]:
-        """Empty where it has no label for this ranker."""
+        """The answers of a ranker that are right for it; empty where it has no label for that ranker."""
         labels = self.labels
         if ranker == "family":
             # A blank in the shipped corpus says that there is no family; a user's blank says nothing.
@@ -126,7 +126,10 @@ class SamplePlan:
 def plan_samples(
     base: Sequence[Capture], own: Sequence[Capture], catalog: Sequence[Checkpoint], variants: int
 ) -> list[SamplePlan]:
-    """The user's captures get more variants than the corpus's. `catalog` ends with their entries."""
+    """A plan for each capture.
+
+    The user's captures get more variants than the corpus's. `catalog` ends with their entries.
+    """
     listed = {checkpoint.name: checkpoint for checkpoint in catalog}
     plans = [
         SamplePlan(capture, source, variants * _forms(capture, listed.get(capture.labels.name)))
@@ -155,7 +158,10 @@ def _forms(capture: Capture, model: Checkpoint | None) -> int:
 def make_samples(
     plans: Sequence[SamplePlan], matcher: Matcher, seed: int, advance: Callable[[float], None]
 ) -> list[Sample]:
-    """The result depends on the seed alone, not on the number of processes."""
+    """The samples of all plans, in the order of their captures.
+
+    The result depends on the seed alone, not on the number of processes.
+    """
     chunks = [plans[start::_CHUNKS] for start in range(_CHUNKS)]
     jobs = -1 if sum(plan.variants for plan in plans) > 3000 else 1
     samples = []

@@ -109,7 +109,7 @@ def judge_scale(guess: str, labels: Labels) -> bool:
 def judge(
     field: str, choice: Choice, labels: Labels, also_right: Iterable[str] = (), *, condensed: bool = False
 ) -> FieldOutcome | None:
-    """None where the field is unlabelled.
+    """The outcome of one field's answer; None where the field is unlabelled.
 
     `also_right` has further names that the model field may give. A `condensed` input has no call counts.
     """

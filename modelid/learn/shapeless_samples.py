@@ -170,7 +170,10 @@ def _served(shown: _Shown, names: Trace, matcher: Matcher, rng: Random) -> tuple
 
 
 def _run(shown: _Shown, names: Trace, matcher: Matcher, rng: Random) -> tuple[Labels, Description]:
-    """As torch runs it: eagerly or compiled, on a CPU or a GPU, as a trace, its kernels or a table."""
+    """The labels and the description of the model as torch runs it.
+
+    That is eagerly or compiled, on a CPU or a GPU, as a trace, its kernels or a table.
+    """
     labels, model, structure = shown
     draw, form = rng.random(), rng.random()
     on_gpu, is_cut, trains = draw < 0.35 or rng.random() < 0.45, draw < 0.13, rng.random() < 0.4

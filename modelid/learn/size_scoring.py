@@ -28,7 +28,10 @@ class SizeCase(NamedTuple):
 
     @classmethod
     def of(cls, analysis: Analysis, labels: Labels, listed: Checkpoint | None) -> "SizeCase":
-        """A rewrite that changes the depth changes the parameters too. Then the checkpoint's is no label."""
+        """The case of one sample.
+
+        A rewrite that changes the depth changes the parameters too. Then the checkpoint's is no label.
+        """
         description, match, _ = analysis
         light = replace(description.structure, steps=None, networks=())
         layers = listed.layers if listed and listed.params == labels.params else None
@@ -49,5 +52,8 @@ class SizeCase(NamedTuple):
 
 
 def _outcome(field: str, truth: int, stated: int | None, is_right: bool) -> FieldOutcome:
-    """A size is stated without a confidence, and so as certain."""
+    """The outcome of a size.
+
+    A size is stated without a confidence, and so as certain.
+    """
     return FieldOutcome(field, str(truth), Choice(str(stated), 1.0, True) if stated else Choice(), is_right)

@@ -96,7 +96,10 @@ def _fit_rankers(
 
 
 def _blur_habits(features: FeatureRows, seed: int) -> None:
-    """Such ops differ between implementations, and the code around any model may run them."""
+    """Flip some of the `habit` features at random, in place.
+
+    Such ops differ between implementations, and the code around any model may run them.
+    """
     columns = [
         n for n, name in enumerate(feature_names()) if name.startswith("habit.") and features[:, n].any()
     ]
@@ -105,7 +108,10 @@ def _blur_habits(features: FeatureRows, seed: int) -> None:
 
 
 def _blur_rarity(ranker: str, data: RankerData, seed: int) -> None:
-    """Each entry that a later release adds shifts it, so no ranker may hang on its exact value."""
+    """Add noise to the rarity columns, in place.
+
+    Each entry that a later release adds shifts it, so no ranker may hang on its exact value.
+    """
     columns = [n for n, name in enumerate(RANKER_COLUMNS[ranker]) if name.endswith("rarity")]
     noise = np.random.default_rng(seed).lognormal(0, 0.1, data.sample.max(initial=0) + 1)
     data.rows[:, columns] *= noise[data.sample, None]

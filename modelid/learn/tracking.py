@@ -153,7 +153,10 @@ def _missed_traces(fitted: Fitted, traces: LabelledTraces) -> Any:
 
 
 def _signature(mlflow: Any) -> Any:
-    """The input has no name, or mlflow would refuse a plain list of paths."""
+    """The logged model's signature.
+
+    The input has no name, or mlflow would refuse a plain list of paths.
+    """
     schema, column = mlflow.types.Schema, mlflow.types.ColSpec
     outputs = [column(kind, name, required=name != "error") for name, kind in pyfunc.OUTPUT_COLUMNS.items()]
     return mlflow.models.ModelSignature(schema([column("string")]), schema(outputs))
@@ -166,7 +169,10 @@ def _example_path(traces: LabelledTraces) -> str:
 
 
 def _requirements() -> list[str]:
-    """The package's own, at their installed versions. modelid is in no package index, so it is not listed."""
+    """The logged model's requirements: the package's own, at their installed versions.
+
+    modelid is in no package index, so it is not listed.
+    """
     listed = map(Requirement, requires("modelid") or ())
     names = [each.name for each in listed if not each.marker or each.marker.evaluate({"extra": ""})]
     return [f"{name}=={version(name)}" for name in (*names, "pandas")]

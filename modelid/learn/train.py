@@ -95,7 +95,10 @@ def train_bundle(
 
 
 def _described(fitted: Fitted, digest: str, split_by_trace: list[str]) -> Fitted:
-    """The manifest has the hash of the captures as they are kept, not as they were regrouped."""
+    """The fit with the hash of the captures and `split_by_trace` in its manifest.
+
+    The hash is of the captures as they are kept, not as they were regrouped.
+    """
     manifest = fitted.bundle.manifest
     settings = {**manifest.settings, "split_by_trace": split_by_trace}
     manifest = msgspec.structs.replace(manifest, corpus_hash=digest, settings=settings)

@@ -120,6 +120,6 @@ def _in_words(weights: WeightUses) -> str:
 
 
 def first_few(names: list[str]) -> str:
-    """Such as `a, b, c and 2 more`."""
+    """The first few names and how many more there are, such as `a, b, c and 2 more`."""
     rest = len(names) - _MOST_LISTED
     return listed([*names[:_MOST_LISTED], f"{rest} more"] if rest > 0 else names)

@@ -14,7 +14,7 @@ from modelid.sizes.description import Description
 
 
 def checkpoint_target(entry: Checkpoint) -> Target:
-    """A catalogue entry; of one with encoders, its language model."""
+    """The target that a catalogue entry sets; for one with encoders, its language model's."""
     if not (entry.hidden and entry.layers):
         raise ModelIdError("the catalogue does not have its layers")
     if entry.domain == "Vision":
@@ -55,7 +55,10 @@ def has_the_weights(fit: CheckpointMatch, description: Description) -> bool:
 
 
 def _are_as_often(seen: WeightUses, held: WeightUses) -> bool:
-    """A pooler that did not run takes one use from the square matrices."""
+    """Whether each weight that was seen is used as often as the checkpoint uses it.
+
+    A pooler that did not run takes one use from the square matrices.
+    """
     return all(
         held[kind, shape] - uses in ((0, 1) if shape[0] == shape[-1] else (0,))
         for (kind, shape), uses in seen.items()

@@ -16,7 +16,7 @@ _MOST_MISSES = 6
 
 
 class ChosenConfig(NamedTuple):
-    """A config that gives the target's weights. `differences` has what its blocks do otherwise."""
+    """A config that gives the target's weights, and in `differences` what its blocks do otherwise."""
 
     buildable: Buildable
     checked: Checked

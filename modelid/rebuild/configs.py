@@ -33,7 +33,10 @@ class FoundConfig(NamedTuple):
 
 
 def find_config(description: Description, match: Match, identified: Identification) -> FoundConfig:
-    """Raises `ModelIdError` with the cause, where no config is known to be right."""
+    """The config of the described model.
+
+    Raises `ModelIdError` with the cause, where no config is known to be right.
+    """
     if not description.structure.shows_weights:
         fits = [fit for fit in match.fits if fit.checkpoint.public_name in identified.candidates]
         alike = [fit.checkpoint for fit in (*fits, *match.look_alikes(fits[0]))] if fits else []
@@ -56,7 +59,10 @@ def find_config(description: Description, match: Match, identified: Identificati
 def _of_trace(
     description: Description, target: Target, entries: Sequence[Checkpoint], named: dict[str, float]
 ) -> FoundConfig:
-    """`entries` are the checkpoints that have the trace's weights."""
+    """The config that is worked out from the trace's own shapes.
+
+    `entries` are the checkpoints that have the trace's weights.
+    """
     stated, shown, habits = (
         stated_by(entries),
         _tying(description, target),
@@ -102,7 +108,7 @@ def _without_shapes(description: Description, entries: Sequence[Checkpoint]) -> 
 
 
 def _of_checkpoint(description: Description, entries: Sequence[Checkpoint], why: str) -> FoundConfig:
-    """`entries` are twins."""
+    """The config of the checkpoint that fits, where the trace shows too little. `entries` are twins."""
     entry, name = entries[0], _names(entries)
     named = {marker: worth * _MODULE_NAME for marker, worth in _named(description, entries).items()}
     try:

@@ -45,7 +45,9 @@ class _Matrix(NamedTuple):
 
 @dataclass(frozen=True)
 class Habits:
-    """What is not known is None, or left out.
+    """What a model's blocks do besides multiplying.
+
+    What is not known is None, or left out.
 
     Attributes:
         steps: The runs of steps in a pass, in the letters of `structure/steps.py`.
@@ -124,7 +126,10 @@ def traced_habits(description: Description, target: Target) -> Habits:
 
 
 def steps_of(run: Segment, steps: Steps) -> str:
-    """A pass up to the end of its last block. `h` is a norm of each head, and `n` one without weights."""
+    """A pass's steps as letters, up to the end of its last block.
+
+    `h` is a norm of each head, and `n` one without weights.
+    """
     items = steps.order.item[steps.among(run.events)[: run.blocks.spans[-1][1]]].tolist()
     word = "".join(
         _norm_letter(letter, steps.order.items[item]) if letter in "NR" else letter
@@ -136,7 +141,7 @@ def steps_of(run: Segment, steps: Steps) -> str:
 
 
 def runs_in(word: str) -> set[str]:
-    """Each few steps that follow each other. They are the same for any depth."""
+    """The set of every three consecutive steps in a word, which is the same for any depth."""
     return {word[start : start + _RUN] for start in range(len(word) - _RUN + 1)}
 
 

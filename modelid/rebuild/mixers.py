@@ -10,6 +10,7 @@ _ROTARY_DIM = 64
 
 
 def attention_sizes(target: Target) -> Iterator[Values]:
+    """Each set of config values that may describe the target's attention, the likeliest first."""
     if not any(mixer in ("full", "parallel") for mixer, _ in target.blocks):
         yield {}
     elif target.heads and target.head_dim:
@@ -31,7 +32,10 @@ def attention_sizes(target: Target) -> Iterator[Values]:
 
 
 def _latent_sizes(target: Target, heads: int) -> Iterator[Values]:
-    """A latent is expanded to each head's key and value; the key's rotated part is projected beside it."""
+    """The sizes of latent attention that fit the target's matrices.
+
+    A latent is expanded to each head's key and value; the key's rotated part is projected beside it.
+    """
     hidden = target.hidden
     per_head = [(outputs // heads, inputs) for outputs, inputs in target.linears if outputs % heads == 0]
     for (query_dim, query_rank), (expanded, rank) in product(per_head, repeat=2):
@@ -53,13 +57,17 @@ def _latent_sizes(target: Target, heads: int) -> Iterator[Values]:
 
 
 def _indexer_sizes(target: Target, query_rank: int) -> Iterator[Values]:
-    """An indexer has a weight for each of its heads, and one key that is at least as wide."""
+    """The heads and the head size of an indexer that fit the target's matrices.
+
+    An indexer has a weight for each of its heads, and one key that is at least as wide.
+    """
     for heads, size in product(_projected(target), repeat=2):
         if heads <= size and (heads * size, query_rank) in target.linears:
             yield {"index_n_heads": heads, "index_head_dim": size}
 
 
 def recurrence_sizes(target: Target) -> Iterator[Values]:
+    """Each set of config values that may describe the target's recurrent or convolving mixers."""
     mixers = {mixer for mixer, _ in target.blocks} - {"full", None}
     filters = [shape for shape in target.shapes("conv") if len(shape) == 3 and shape[1] == 1]
     if not (mixers and filters):
@@ -78,7 +86,10 @@ def recurrence_sizes(target: Target) -> Iterator[Values]:
 
 
 def _delta_sizes(target: Target, channels: int, kernel: int) -> Iterator[Values]:
-    """The convolution reads queries, keys and values, and each value head has two gates."""
+    """The sizes of a gated delta rule that fit the target's matrices.
+
+    The convolution reads queries, keys and values, and each value head has two gates.
+    """
     gates = dict.fromkeys(n for width in _projected(target) for n in (width, width // 2) if n)
     for values, heads in product(_returned(target), gates):
         keys = (channels - values) // 2
@@ -95,7 +106,10 @@ def _delta_sizes(target: Target, channels: int, kernel: int) -> Iterator[Values]
 
 
 def _mamba_sizes(target: Target, inner: int) -> Iterator[Values]:
-    """One matrix gives the step's low rank and two states' worth, and another widens the step."""
+    """The sizes of a Mamba mixer that fit the target's matrices.
+
+    One matrix gives the step's low rank and two states' worth, and another widens the step.
+    """
     ranks = [inputs for outputs, inputs in target.linears if outputs == inner]
     selected = [outputs for outputs, inputs in target.linears if inputs == inner and outputs != target.hidden]
     for rank, outputs in product(ranks, selected):
@@ -104,7 +118,10 @@ def _mamba_sizes(target: Target, inner: int) -> Iterator[Values]:
 
 
 def _mamba2_sizes(target: Target, channels: int, kernel: int) -> Iterator[Values]:
-    """One matrix gives the gate, the convolution's channels and a step for each head."""
+    """The sizes of a Mamba-2 mixer that fit the target's matrices.
+
+    One matrix gives the gate, the convolution's channels and a step for each head.
+    """
     for inner, width in product(_returned(target), _projected(target)):
         heads, states = width - inner - channels, (channels - inner) // 2
         if heads <= 0 or states <= 0 or inner % heads:

@@ -67,6 +67,7 @@ _PLAIN_GENERATE = "transformers.GenerationMixin.generate(model, "
 
 
 def write_script(config: Values, workload: ScriptWorkload) -> str:
+    """The text of the script that builds this config's model and profiles this workload."""
     task, load = task_of(config["architectures"][0]), workload.load
     constants = {"BATCH": load.batch} | ({} if "patch_size" in config else {"LENGTH": load.length})
     constants["CALLS"] = load.calls

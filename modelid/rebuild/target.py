@@ -69,7 +69,7 @@ class Target:
 
     @property
     def patches(self) -> int:
-        """Those of one image; 0 where it reads none."""
+        """The number of patches in one image; 0 for a model that reads none."""
         stems = [shape for shape in self.shapes("conv") if len(shape) == len(self.signal) == 4]
         return (self.signal[2] // stems[0][2]) * (self.signal[3] // stems[0][3]) if stems else 0
 
@@ -88,7 +88,7 @@ def weight_uses(weights: Iterable[Weight]) -> WeightUses:
 
 
 def block_kind(layer: Layer) -> BlockKind:
-    """A layer as a trace shows it, which does not tell a window that its sequence does not fill."""
+    """A layer's mixer and feed-forward kind. Sliding attention counts as full, as a trace shows it."""
     return "full" if layer.mixer == "sliding" else layer.mixer, layer.feed_forward
 
 

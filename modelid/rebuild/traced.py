@@ -15,7 +15,10 @@ from modelid.trace import Shape
 
 
 def traced_target(description: Description, lora_rank: int | None) -> Target:
-    """Raises `ModelIdError` where the trace does not show all of one stack of blocks."""
+    """The weights and the blocks that a config must have to match a trace.
+
+    Raises `ModelIdError` where the trace does not show all of one stack of blocks.
+    """
     structure, sizes, ops = description.structure, description.sizes, description.ops
     if objection := _objection(description):
         raise ModelIdError(objection)
@@ -132,7 +135,10 @@ def _dense_widths(description: Description, run: Segment | None, weights: Weight
 
 
 def _with_looped_experts(weights: WeightUses, description: Description) -> WeightUses:
-    """With stacks in place of the experts that ran one by one, and so only if a token chose them."""
+    """The weights, with stacks in place of the experts that ran one by one.
+
+    Such an expert shows only if a token chose it.
+    """
     sizes = description.sizes
     hidden, width, experts = sizes.hidden or 0, sizes.expert_ffn or 0, sizes.experts or 0
     linears = {weight.shape: weight for weight in description.ops.of_kind("linear")}

@@ -33,7 +33,9 @@ class ScriptInput(NamedTuple):
 
 
 class ScriptWorkload(NamedTuple):
-    """Every field holds numbers or one of modelid's own words, so that it may be written into code.
+    """What the script runs.
+
+    Every field holds numbers or one of modelid's own words, so that it may be written into code.
 
     Attributes:
         optimizer: None unless the model is trained.
@@ -51,6 +53,7 @@ class ScriptWorkload(NamedTuple):
 
 
 def workload_of(description: Description, identified: Identification) -> ScriptWorkload:
+    """The workload for a script that runs the model as the trace did."""
     ops, stem, sizes, notes = description.ops, description.sizes.stem, identified.geometry, []
     # Quantised layers may take narrow activations, but a table beside them is in the model's precision.
     tables = (table.precision for table in ops.of_kind("embedding"))

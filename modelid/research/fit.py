@@ -102,6 +102,7 @@ class Fitter:
         return speed_of(self.sizer, deployment, self.hardware, placed.offload) if placed.fits else Speed()
 
     def max_batch(self, deployment: Deployment, limit: int | None = None) -> int | None:
+        """The largest batch that fits, up to `limit`; 0 if none does, and None if memory sets no limit."""
         return self._largest(lambda batch: deployment.at(batch=batch), limit)
 
     def doubts(self, deployment: Deployment) -> Iterator[str]:

@@ -89,6 +89,7 @@ def type_in_name(name: str) -> str | None:
 
 
 def classify(facts: ModelFacts) -> Sourced[ModelType]:
+    """The model's type, from its task, its tags, its architecture or its name."""
     found = _stated_type(facts)
     kinds, tags = model_types(), set(facts.tags)
     if found.value == "llm":

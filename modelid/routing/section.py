@@ -76,6 +76,7 @@ class Section:
         return [Section(self.path, f"{self.place}{key}[{n}].", entry) for n, entry in enumerate(value)]
 
     def names(self, key: str) -> tuple[str, ...]:
+        """The distinct names in the list under a key, as the runner spells them."""
         value = self.values.get(key) or []
         if not isinstance(value, list) or not all(isinstance(name, str) for name in value):
             raise self.error(key, "a list of names")

@@ -27,6 +27,7 @@ def decimal(value: float) -> str:
 
 
 def figure(reading: Reading) -> str:
+    """A reading's value as text, with its sign if it is a gain."""
     if reading.metric.kind == "tokens":
         return f"{reading.value:.0f}"
     return ("+" if reading.metric.kind == "signed" and reading.value > 0 else "") + decimal(reading.value)
@@ -40,6 +41,7 @@ def with_items(reading: Reading) -> str:
 
 
 def cited(reading: Reading) -> str:
+    """A metric's name and value, such as `tool_json_validity_rate 0.733`."""
     return f"{reading.metric.key} {figure(reading)}"
 
 

@@ -16,7 +16,10 @@ _LEAST_EXCHANGES = 4
 
 
 def describe_run(trace: Trace, precision: str | None = None, tensor_parallel: int | None = None) -> Run:
-    """`precision` and `tensor_parallel` are those established for the model, if any."""
+    """The facts of a trace's run.
+
+    `precision` and `tensor_parallel` are those established for the model, if any.
+    """
     names = Names(trace)
     gradients = training.gradient_shapes(trace)
     runtime = signs.RUNTIME_OF_PROFILER.get(trace.header.profiler) or names.first(signs.RUNTIMES)
@@ -59,7 +62,10 @@ def _parallelism(names: Names, splits_layers: bool) -> tuple[str, ...]:
 
 
 def _hands_on(names: Names) -> bool:
-    """Stages pass on each micro-batch once. Ring attention sends and receives too, but in every block."""
+    """Whether the rank passes activations on as a stage of a pipeline.
+
+    Stages pass on each micro-batch once. Ring attention sends and receives too, but in every block.
+    """
     handed = max(names.calls["c10d::send"], names.calls["c10d::recv_"])
     if handed < 2:
         return False
@@ -106,7 +112,7 @@ def _splits_layers(
 
 
 def _world_size(trace: Trace, kinds: tuple[str, ...]) -> int | None:
-    """The header's. Without one, plain data parallelism shows it: its one group is the whole job."""
+    """The number of ranks: the header's, or else the size of plain data parallelism's one group."""
     groups = {collective.group_size for collective in trace.collectives} - {0}
     return trace.header.world_size or (groups.pop() if kinds == ("DDP",) and len(groups) == 1 else None)
 

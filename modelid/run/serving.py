@@ -53,13 +53,13 @@ class Step(NamedTuple):
 
     @property
     def detail(self) -> int:
-        """How much it states. A runtime may wrap one step in two ranges."""
+        """A count of the facts that it states, to choose between two ranges around one step."""
         return sum(size is not None for size in (self.tokens, self.context)) + len(self.groups)
 
 
 @lru_cache(maxsize=4096)
 def step_of_range(name: str) -> Step | None:
-    """None for a range that is no step of the served model."""
+    """The step that a range's name states; None for a range that is no step of the served model."""
     if found := _VLLM.match(name):
         sizes = [int(text or 0) for text in found.groups()]
         return _step((PREFILL, sizes[0], sizes[1], sizes[2]), (DECODE, sizes[3], sizes[4], sizes[5]))

@@ -12,7 +12,10 @@ from modelid.trace import Trace
 
 
 class Pass(NamedTuple):
-    """`events` are positions in the attribution's work, and `step` is what the runtime states of them."""
+    """One pass of the main model, with its times in microseconds.
+
+    `events` are positions in the attribution's work, and `step` is what the runtime states of them.
+    """
 
     events: Positions
     start_us: float
@@ -22,7 +25,10 @@ class Pass(NamedTuple):
 
 
 def find_passes(trace: Trace, found: Attribution) -> list[Pass]:
-    """In their order. Each reaches from its first layer to its last, or to its sampler or its optimizer."""
+    """The whole passes, in order.
+
+    Each reaches from its first layer to its last, or to its sampler or its optimizer.
+    """
     passes = []
     for events, step in list(_by_ranges(trace, found)) or _by_runs(trace, found):
         placed = np.flatnonzero(found.part[events] != Part.OTHER)
@@ -48,7 +54,10 @@ def _by_runs(trace: Trace, found: Attribution) -> Iterator[tuple[Positions, Step
 
 
 def _by_ranges(trace: Trace, found: Attribution) -> Iterator[tuple[Positions, Step]]:
-    """A step has all that the host launched until the next one, since the sampler runs outside its range."""
+    """The events of each step that the runtime's ranges state, with that step.
+
+    A step has all that the host launched until the next one, since the sampler runs outside its range.
+    """
     ranges, issued = trace.host and trace.host.ranges, found.work.issued
     if not ranges or issued is None:
         return
@@ -73,7 +82,7 @@ def _by_ranges(trace: Trace, found: Attribution) -> Iterator[tuple[Positions, St
 
 
 def _groups(numbers: Positions) -> Iterator[tuple[int, Positions]]:
-    """The positions of each number from 0."""
+    """Each number that is not negative, with the positions that hold it."""
     order = np.argsort(numbers, kind="stable")
     for events in np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1):
         if numbers[events[0]] >= 0:

@@ -15,7 +15,7 @@ _MOST_KERNELS = 20_000
 
 
 def step_ms(trace: Trace, structures: Sequence[Structure], layouts: Layouts) -> float | None:
-    """From the first kernel of the median pass to its last; None if the kernels show no whole pass."""
+    """The milliseconds from the median pass's first kernel to its last; None without a whole pass."""
     # The answer must not depend on whether the host's times were read.
     trace, kernels = replace(trace, host=None), trace.launch_order
     if kernels and (excess := len(kernels) - _MOST_KERNELS) > 0:

@@ -45,7 +45,10 @@ class PassLoad(NamedTuple):
 
 
 class _Shown(NamedTuple):
-    """`queries` and `keys` are those of one request, and `logits` the rows that the head reads."""
+    """What the ops or the kernels of one pass show of its load.
+
+    `queries` and `keys` are those of one request, and `logits` the rows that the head reads.
+    """
 
     tokens: int | None = None
     queries: int | None = None
@@ -58,7 +61,10 @@ class _Shown(NamedTuple):
 def loads_of(
     passes: Sequence[Pass], found: Attribution, trace: Trace, layouts: Layouts, batch: int | None
 ) -> list[PassLoad]:
-    """One for each pass. `batch` is the model's, for one whose attention folds windows or frames into it."""
+    """The phase, the requests and the tokens of each pass.
+
+    `batch` is the model's, for one whose attention folds windows or frames into it.
+    """
     reader, structure = _Reader(found, layouts), found.structures[0]
     shown = [reader.read(each.events) for each in passes]
     is_served = bool(structure.main.tally["kv_cache"]) or structure.ops.has("kv_cache")

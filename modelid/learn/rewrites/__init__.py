@@ -14,7 +14,7 @@ _PRECISION_ODDS = {"FP32": 6, "BF16": 7, "FP16": 6, "FP64": 0.5}
 
 
 def is_servable(capture: Capture, model: Checkpoint) -> bool:
-    """A decoder-only language model, alone or behind a vision tower."""
+    """Whether it is a decoder-only language model, alone or behind a vision tower."""
     is_decoder = any(name.endswith(("ForCausalLM", "LMHeadModel")) for name in capture.trace.modules)
     is_language_model = (model.domain == "LLM" and is_decoder) or (
         model.domain == "Multimodal" and model.params > 2e9
@@ -62,7 +62,7 @@ def _is_pipeline(capture: Capture, model: Checkpoint) -> bool:
 
 
 def _resize(capture: Capture, model: Checkpoint, rng: Random, *, served: bool) -> tuple[Capture, bool]:
-    """Also whether only counts show the change."""
+    """Perhaps the capture at another size, and whether only its counts show the change."""
     draw = rng.random()
     if draw < 0.07:
         return resizing.change_depth(capture, model, rng), True

@@ -12,6 +12,7 @@ from modelid.trace import GRAPH_LAUNCH
 def as_input(
     capture: Capture, model: Checkpoint, rng: Random, *, needs_counts: bool, may_replay: bool
 ) -> Capture:
+    """The capture in a random form of input. With `needs_counts`, the form keeps its counts."""
     if rng.random() < 0.6:
         capture = forms.leaves_only(capture, rng)
     if rng.random() < 0.7:

@@ -47,7 +47,7 @@ def with_depth(tally: Tally, layers: int, depth: int) -> Tally:
 
 
 def reimplemented(tally: Tally, rng: Random, *, is_model: bool) -> Tally:
-    """Another library's version of the model, with another head, within other code."""
+    """The tally of another library's version of the model, with another head, within other code."""
     counts = Counter(tally.counts)
     _vary_surroundings(counts, rng, is_model=is_model)
     _vary_linears(counts, rng, is_model=is_model)
@@ -82,7 +82,7 @@ def _vary_surroundings(counts: Counter[str], rng: Random, *, is_model: bool) -> 
 
 
 def _vary_linears(counts: Counter[str], rng: Random, *, is_model: bool) -> None:
-    """Q, K and V fused, low-rank adapters, or another head."""
+    """Change the count of linear layers as fused Q, K and V, adapters or another head would."""
     share, attention, draw = counts["biased"] / max(counts["linear"], 1), counts["attention"], rng.random()
     if attention and draw < 0.12 and counts["linear"] >= 6 * attention:
         counts["linear"] -= 2 * attention
@@ -111,7 +111,10 @@ def served(tally: Tally, model: Checkpoint, rng: Random) -> Tally:
 
 
 def as_compiled(tally: Tally, rng: Random) -> Tally:
-    """On a CPU the fused layers leave no op at all; on a GPU a kernel's name cites most of them."""
+    """The tally of the model under `torch.compile`.
+
+    On a CPU the fused layers leave no op at all; on a GPU a kernel's name cites most of them.
+    """
     cited = rng.choice((0, 0.8, 0.8))
     counts = Counter({kind: tally[kind] for kind in HEAVY if kind not in ("biased", "transposed")})
     for kind in (
@@ -141,6 +144,7 @@ def as_engine(tally: Tally, rng: Random) -> Tally:
 
 
 def as_kernels(tally: Tally, rng: Random, *, trains: bool, fused: bool) -> Tally:
+    """The tally that the model's kernels alone would give."""
     counts = Counter({kind: count for kind, count in tally.counts.items() if kind in kernel_kinds()})
     hints = Counter({kind: counts.pop(kind, 0) for kind in ("conv", "sort", "latent", "delta_rule")})
     products = (tally["linear"] + tally["bmm"]) * (3 if trains else 1)
@@ -164,7 +168,10 @@ def as_kernels(tally: Tally, rng: Random, *, trains: bool, fused: bool) -> Tally
 
 
 def top_rows(tally: Tally, rng: Random) -> Tally:
-    """A table of the ten costliest rows has few kinds of layer, and one of a hundred nearly all."""
+    """The tally that a table of only the costliest rows would give.
+
+    A table of the ten costliest rows has few kinds of layer, and one of a hundred nearly all.
+    """
     light = rng.choice((0.1, 0.25, 0.5, 0.9))
     odds = {
         "conv": 1,
@@ -211,7 +218,7 @@ def shown_sizes(model: Checkpoint, tally: Tally, ranks: int, rng: Random, *, sha
 def _block_sizes(
     model: Checkpoint, tally: Tally, ranks: int, rng: Random
 ) -> dict[str, tuple[float, float, float]]:
-    """How often each shows, and its bounds."""
+    """For each size of a block, how often launches show it, and its bounds."""
     hidden, heads, vocab, experts = (
         size or 0 for size in (model.hidden, model.heads, model.vocab, model.experts)
     )
@@ -236,7 +243,10 @@ def _around(value: float, share: float) -> tuple[float, float]:
 
 
 def formats(precision: str, rng: Random, *, multiplies: bool) -> Formats:
-    """Quantised models keep some layers wide, and mixed precision keeps some in FP32."""
+    """The formats that the kernels of a model in this precision might show.
+
+    Quantised models keep some layers wide, and mixed precision keeps some in FP32.
+    """
     activations = precision if precision in UNQUANTIZED else rng.choice(("BF16", "FP16"))
     wide = rng.choice((0, 0, rng.uniform(0, 0.7)))
     others = {activations: 1.0} if activations in ("FP32", "FP64") else {activations: 1 - wide, "FP32": wide}

@@ -23,7 +23,10 @@ def can_disturb(capture: Capture) -> bool:
 
 
 def disturb(capture: Capture, others: Sequence[Capture], rng: Random) -> Capture:
-    """A window, a stray op or a second, smaller model. The labels stay those of the largest model."""
+    """The capture as a window, with a stray op, or beside a second, smaller model.
+
+    The labels stay those of the largest model.
+    """
     order, params, draw = capture.trace.op_order, capture.labels.params or 0, rng.random()
     assert order is not None
     if draw < 0.15:

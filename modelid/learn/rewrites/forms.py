@@ -46,7 +46,10 @@ _GEMM_KERNELS = {
 
 
 def leaves_only(capture: Capture, rng: Random) -> Capture:
-    """TraceLens keeps the ops that launch kernels, so an embedding shows as the gather inside it."""
+    """The capture without the ops that only wrap others.
+
+    TraceLens keeps the ops that launch kernels, so an embedding shows as the gather inside it.
+    """
     rows = []
     lookup = rng.choice(("aten::index_select", "aten::embedding"))
     for row in capture.trace.rows:
@@ -67,7 +70,10 @@ def leaves_only(capture: Capture, rng: Random) -> Capture:
 
 
 def jitter(capture: Capture, rng: Random) -> Capture:
-    """Light ops differ between versions of one model, so no classifier may lean on any one of them."""
+    """The capture with some light ops dropped and others added.
+
+    Light ops differ between versions of one model, so no classifier may lean on any one of them.
+    """
     kinds = sorted({layout_of(row).kind for row in capture.trace.rows}.difference(_DEFINING))
     # Only an activation tells an MLP from a loop of matmuls.
     fixed = ACTIVATIONS if capture.labels.architecture in ("MLP", NO_MODEL) else ()
@@ -109,5 +115,5 @@ def with_kernels(capture: Capture, rng: Random) -> Capture:
 
 
 def without_dtypes(capture: Capture) -> Capture:
-    """As `key_averages().table()` and the oldest traces record shapes."""
+    """The capture without dtypes, as `key_averages().table()` and the oldest traces record it."""
     return with_rows(capture, (OpRow(row.name, (), row.dims, row.calls) for row in capture.trace.rows))

@@ -13,7 +13,10 @@ from modelid.trace import OpRow
 
 
 def change_depth(capture: Capture, model: Checkpoint, rng: Random) -> Capture:
-    """People profile a large model with few layers, so counts must overrule the catalogue."""
+    """The capture with another number of layers.
+
+    People profile a large model with few layers, so counts must overrule the catalogue.
+    """
     layers = model.layers or 0
     if layers < 4 or params_at_depth(model, layers) is None:
         return capture
@@ -25,7 +28,10 @@ def change_depth(capture: Capture, model: Checkpoint, rng: Random) -> Capture:
 
 
 def change_outputs(capture: Capture, model: Checkpoint, rng: Random) -> Capture:
-    """Fine-tuning adds tokens, trains another tokenizer, or replaces the 1000 ImageNet classes."""
+    """The capture with another vocabulary or number of classes.
+
+    Fine-tuning adds tokens, trains another tokenizer, or replaces the 1000 ImageNet classes.
+    """
     old = model.vocab or 1000
     added = (old + rng.randrange(1, 200), rng.randrange(old // 8, old + 1), rng.choice((65, 100, 256)))
     new = rng.choices(added, (3, 3, 1))[0] if model.vocab else rng.choice((1, 2, 10, 10, 37, 100, 200))

@@ -38,7 +38,10 @@ def layout_of(row: OpRow) -> Layout:
 
 
 def with_rows(capture: Capture, rows: Iterable[OpRow], **trace_fields: Any) -> Capture:
-    """The order of the old rows says nothing of the new ones, so it is dropped."""
+    """The capture with these rows, of which equal ones are merged.
+
+    The order of the old rows says nothing of the new ones, so it is dropped.
+    """
     calls: Counter[tuple[str, tuple[str, ...], Dims]] = Counter()
     scalars = {}
     for row in rows:

@@ -41,7 +41,10 @@ _LOSSES = {
 
 
 def recast(capture: Capture, precision: str, *, autocast: bool) -> Capture:
-    """Under autocast only the multiplying ops change, and an outer record of each keeps the old dtype."""
+    """The capture in another dtype.
+
+    Under autocast only the multiplying ops change, and an outer record of each keeps the old dtype.
+    """
     old, new = spelling(capture.labels.precision or precision), spelling(precision)
     rows = []
     for row in capture.trace.rows:
@@ -101,7 +104,7 @@ def _attention_rows(call: AttentionCall, style: str) -> list[OpRow]:
 
 
 def add_backward(capture: Capture, rng: Random) -> Capture:
-    """A loss, the gradients of each matmul and convolution, and often an optimizer step."""
+    """The capture with a loss, the gradients of its matmuls and convolutions, and often an optimizer step."""
     frozen = rng.random() < 0.08
     rows = list(capture.trace.rows)
     for row in capture.trace.rows:
@@ -130,7 +133,10 @@ def add_backward(capture: Capture, rng: Random) -> Capture:
 
 
 def compile_graph(capture: Capture, rng: Random) -> Capture:
-    """Inductor keeps library calls and fuses the rest into kernels that are named after their ops."""
+    """The capture as `torch.compile` would run it.
+
+    Inductor keeps library calls and fuses the rest into kernels that are named after their ops.
+    """
     rows = []
     for number, row in enumerate(capture.trace.rows):
         layout = layout_of(row)
@@ -218,7 +224,10 @@ def quantize_statically(capture: Capture) -> Capture:
 
 
 def hide_convolutions(capture: Capture) -> Capture:
-    """TorchScript's fusers run convolutions, with their norms, without an op."""
+    """The capture without its convolutions and batch norms.
+
+    TorchScript's fusers run convolutions, with their norms, without an op.
+    """
     return with_rows(
         capture, (r for r in capture.trace.rows if layout_of(r).kind not in ("conv", "batch_norm"))
     )

@@ -24,7 +24,10 @@ _SCANS = (
 
 
 class _Server(NamedTuple):
-    """`scheme` is that of the experts, or else of the blocks; `plain` multiplies what is not quantised."""
+    """The settings of one simulated server.
+
+    `scheme` is that of the experts, or else of the blocks; `plain` multiplies what is not quantised.
+    """
 
     half: str
     tokens: int
@@ -37,7 +40,10 @@ class _Server(NamedTuple):
 
 
 def serve(capture: Capture, model: Checkpoint, rng: Random) -> Capture:
-    """`model` describes the captured network; only its language model runs."""
+    """The capture as a random server would record it.
+
+    `model` describes the captured network; only its language model runs.
+    """
     hidden, server = model.hidden or 0, _draw_server(model, rng)
     weights = served_weights(model, server.ranks, fuse_qkv=True, fuse_gate=True)
     if model.domain == "Multimodal":

@@ -39,7 +39,10 @@ class _Call(NamedTuple):
 
 
 def summary(model: Checkpoint, tally: Tally, precision: str, ranks: int, rng: Random) -> Trace:
-    """`tally` has the layers of one pass, as a runtime runs them."""
+    """A summary of kernels, as a random server of the model would give it.
+
+    `tally` has the layers of one pass, as a runtime runs them.
+    """
     server = _Server(model, tally, precision, ranks, rng)
     prompts, steps = rng.choice((0, 1, 1, 2, 5, 20, 100)), round(rng.lognormvariate(4.5, 1.8)) + 1
     phases = [("decode", steps * (rng.random() < 0.92 or not prompts), rng.choice((1, 1, 1, 4, 16, 64, 256)))]
@@ -64,7 +67,7 @@ def summary(model: Checkpoint, tally: Tally, precision: str, ranks: int, rng: Ra
 
 
 def _use(times: list[tuple[float, int]], has_statistics: bool) -> KernelUse:
-    """From the times of a kernel's calls, ascending, each with how many took it."""
+    """A kernel's use, from the times of its calls, ascending, each with how many took it."""
     calls, total = sum(count for _, count in times), sum(time * count for time, count in times)
     if not (has_statistics and calls):
         return KernelUse(calls, total)
@@ -140,7 +143,10 @@ class _Server:
         yield _Call(f"{self._library}gemm_{_FORMAT_WORDS[wide]}_{kernel}", 1, time)
 
     def _time(self, weights: float, tokens: float, precision: str, efficiency: float) -> float:
-        """In microseconds. Unpacking narrow weights costs time, and so does any launch."""
+        """The microseconds of one matmul.
+
+        Unpacking narrow weights costs time, and so does any launch.
+        """
         cost = matmul_cost(weights / self._ranks, tokens, "BF16", PRECISION_BITS[precision])
         efficiency *= 1 if precision in UNQUANTIZED else self._rng.uniform(0.6, 1)
         return self._rng.uniform(1.5, 4) + 1e6 * least_seconds([cost], self._gpu) / efficiency

@@ -90,6 +90,7 @@ def compare_providers(
     prices: PriceList,
     credentials: Credentials | None,
 ) -> tuple[tuple[Option, ...], tuple[ProviderStatus, ...]]:
+    """Every option for the benchmark, cheapest first, and the standing of each provider."""
     offers = _offers(facts)
     options, status = _direct_api([offer for offer in offers if not offer.is_hub_route], credentials)
     statuses = [status]

@@ -63,6 +63,7 @@ class Offer:
 
 
 def current(offers: list[Offer]) -> list[Offer]:
+    """The offers that are not deprecated."""
     return [offer for offer in offers if not offer.is_deprecated]
 
 

@@ -12,6 +12,7 @@ from modelid.research.sources.card import shorten
 
 
 def hosted_facts(name: str) -> ModelFacts | None:
+    """The facts of a model that an API sells by this name; None if no price is listed."""
     offers = offers_for_name(name)
     if not offers:
         return None

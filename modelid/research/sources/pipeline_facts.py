@@ -29,6 +29,7 @@ class PipelineNetwork(NamedTuple):
 
 
 def measure(weights: WeightSet, tensors_of: Callable[[WeightSet], list[StoredTensor]]) -> PipelineNetwork:
+    """The parameters, the bytes and the format of one component's weights."""
     if not weights.is_complete or weights.is_pointer:
         return PipelineNetwork(0, 0)
     if tensors := tensors_of(weights):

@@ -10,7 +10,7 @@ _QUANTIZATION = re.compile(
 
 
 class ModelName(NamedTuple):
-    """All in lower case; `model` has dashes between its words."""
+    """The parts of a model's name, in lower case. `model` has dashes between its words."""
 
     publisher: str
     model: str

@@ -14,7 +14,7 @@ _LEADERS = 5
 
 
 def leaders_section(analysis: ProfileAnalysis) -> Iterator[Block]:
-    """The first few models for each role. Of two, the assignments have said all."""
+    """The first few models for each role. Two models' order is already in the assignments."""
     rankings = [ranking for ranking in analysis.rankings if len(ranking.standings) > 2]
     if rankings:
         yield Heading("Leaders")

@@ -51,7 +51,7 @@ class Plan:
 
 
 def check_budget(gib: float, quant: str | None, context: int | str | None) -> Budget:
-    """The budget of these settings. Bad ones raise at once, or they would be blamed on each model."""
+    """The budget of these settings. Bad ones raise here, or each model would be blamed for them."""
     researched_memory(None, 10**9, quant or USUAL_QUANTIZATION, context)
     return Budget(gib, quant, context)
 

@@ -20,7 +20,7 @@ _DEFINE = ", or a name that has a table under [metrics]"
 
 @dataclass(frozen=True)
 class Weights:
-    """The tables of weights. None holds a zero."""
+    """The weights of roles, capabilities and metrics. No table holds a zero."""
 
     # Per role, its capabilities' shares, which add up to 1.
     roles: Mapping[str, Mapping[str, float]]
