@@ -13,7 +13,7 @@ from typing import Any
 
 from modelid._version import __version__
 from modelid.batch.recipe import Recipe
-from modelid.batch.task import Outcome, Task, describe
+from modelid.batch.task import Outcome, Task, cause_of
 from modelid.errors import ModelIdError
 
 try:
@@ -64,7 +64,7 @@ def run_on_cluster(tasks: Sequence[Task], recipe: Recipe, address: str) -> Gener
                 yield _outcome(client, task, future)
                 answered += 1
         except Exception as error:
-            cause = describe(error) if client.status == "running" else "the scheduler is gone"
+            cause = cause_of(error) if client.status == "running" else "the scheduler is gone"
             for task in tasks[answered:]:
                 yield task.failed(f"{task.name}: not answered by the Dask cluster at {address}: {cause}")
 
@@ -92,7 +92,10 @@ def _connected(address: str) -> Iterator[Any]:
 
 
 async def _knock(address: str) -> None:
-    """Try the address first: a Client that meets a malformed one, or Ctrl-C while it waits, hangs at exit."""
+    """Raise unless a scheduler answers at the address.
+
+    A Client that meets a malformed one, or Ctrl-C while it waits, hangs at exit.
+    """
     credentials = distributed.Security().get_connection_args("client")
     connection = await distributed.comm.connect(address, timeout=_patience(), **credentials)
     await connection.close()
@@ -107,7 +110,7 @@ def _installed(client: Any, bundle: _Bundle, address: str) -> Iterator[str]:
         except ModuleNotFoundError as error:
             raise ModelIdError(f"{address}: install modelid on every worker: {error}") from error
         except Exception as error:
-            raise ModelIdError(f"{address}: {describe(error)}") from error
+            raise ModelIdError(f"{address}: {cause_of(error)}") from error
         yield bundle.name
     finally:
         if client.status == "running":

@@ -18,14 +18,15 @@ from modelid.support.text import printable
 from modelid.support.user_files import decode, parse_json_object, read_text
 from modelid.trace import Trace
 
-Operand = readers.Source | Mapping[str, Any]
+Compared = readers.Source | Mapping[str, Any]
 
 _LARGEST_CONFIG = 4 << 20
 # Any one marks a JSON object as a trace, or as another profiler's.
 _TRACE_KEYS = {"traceEvents", "nodes", "rocprofiler-sdk-tool"}
 
 
-def resolve(operand: Operand, own: Sequence[Checkpoint]) -> Trace | Checkpoint:
+def resolve(operand: Compared, own: Sequence[Checkpoint]) -> Trace | Checkpoint:
+    """The trace, or the description of a model, that an argument of `compare` stands for."""
     if isinstance(operand, Mapping) and not _TRACE_KEYS & operand.keys():
         return _spooled(json.dumps(dict(operand), default=str).encode(), "config")
     if isinstance(operand, bytes) or hasattr(operand, "read"):
@@ -93,7 +94,10 @@ def _described(path: Path) -> Checkpoint:
 
 
 def _spooled(source: Any, label: str) -> Trace | Checkpoint:
-    """What can be read only once is copied first, since only its content tells a config from a trace."""
+    """The trace or the config in a stream or in bytes.
+
+    What can be read only once is copied first, since only its content tells a config from a trace.
+    """
     try:
         # It has no name, since a trace may hold tokens. Only a config is given one.
         with tempfile.TemporaryFile() as copy, ExitStack() as named:

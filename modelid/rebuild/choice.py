@@ -16,7 +16,7 @@ _MOST_MISSES = 6
 
 
 class ChosenConfig(NamedTuple):
-    """A config that gives the target's weights. `differences` has what its blocks do otherwise."""
+    """A config that gives the target's weights, and in `differences` what its blocks do otherwise."""
 
     buildable: Buildable
     checked: Checked
@@ -24,7 +24,7 @@ class ChosenConfig(NamedTuple):
     cost: float
 
 
-def choose(
+def choose_config(
     target: Target, habits: Habits, known: Values, named: Mapping[str, float], *, may_be_fused: bool
 ) -> ChosenConfig:
     """The config whose blocks are most like the target's, of those that give its weights.

@@ -13,7 +13,7 @@ from modelid.match.fits import Match
 from modelid.match.markers import find_markers
 from modelid.rebuild.check import first_few
 from modelid.rebuild.checkpoints import are_twins, checkpoint_target, has_the_weights, stated_by
-from modelid.rebuild.choice import ChosenConfig, choose
+from modelid.rebuild.choice import ChosenConfig, choose_config
 from modelid.rebuild.habits import checkpoint_habits, traced_habits
 from modelid.rebuild.target import Target
 from modelid.rebuild.traced import traced_target
@@ -33,7 +33,10 @@ class FoundConfig(NamedTuple):
 
 
 def find_config(description: Description, match: Match, identified: Identification) -> FoundConfig:
-    """Raises `ModelIdError` with the cause, where no config is known to be right."""
+    """The config of the described model.
+
+    Raises `ModelIdError` with the cause, where no config is known to be right.
+    """
     if not description.structure.shows_weights:
         fits = [fit for fit in match.fits if fit.checkpoint.public_name in identified.candidates]
         alike = [fit.checkpoint for fit in (*fits, *match.look_alikes(fits[0]))] if fits else []
@@ -56,7 +59,10 @@ def find_config(description: Description, match: Match, identified: Identificati
 def _of_trace(
     description: Description, target: Target, entries: Sequence[Checkpoint], named: dict[str, float]
 ) -> FoundConfig:
-    """`entries` are the checkpoints that have the trace's weights."""
+    """The config that is worked out from the trace's own shapes.
+
+    `entries` are the checkpoints that have the trace's weights.
+    """
     stated, shown, habits = (
         stated_by(entries),
         _tying(description, target),
@@ -68,7 +74,7 @@ def _of_trace(
         habits = replace(habits, biases=checkpoint_habits(entries[0]).biases)
     # Else fused projections may be the model's own, and a type that keeps them apart would be another model.
     may_be_fused = bool(entries) or description.ops.has("kv_cache")
-    choice = choose(target, habits, stated | shown, named, may_be_fused=may_be_fused)
+    choice = choose_config(target, habits, stated | shown, named, may_be_fused=may_be_fused)
     if target.hides_tables and not choice.checked.model.gated_mlp:
         # Models with gates rotate their positions; many of the others look them up.
         raise ModelIdError("the trace does not show the lookups, so the model may have a table of positions")
@@ -102,12 +108,12 @@ def _without_shapes(description: Description, entries: Sequence[Checkpoint]) -> 
 
 
 def _of_checkpoint(description: Description, entries: Sequence[Checkpoint], why: str) -> FoundConfig:
-    """`entries` are twins."""
+    """The config of the checkpoint that fits, where the trace shows too little. `entries` are twins."""
     entry, name = entries[0], _names(entries)
     named = {marker: worth * _MODULE_NAME for marker, worth in _named(description, entries).items()}
     try:
         target, habits = checkpoint_target(entry), checkpoint_habits(entry)
-        choice = choose(target, habits, stated_by(entries), named, may_be_fused=True)
+        choice = choose_config(target, habits, stated_by(entries), named, may_be_fused=True)
     except ModelIdError as error:
         raise ModelIdError(f"{why}; {name} fits it, but {error}") from error
     own, part = choice.buildable, "the language model of " if entry.text_weights else ""

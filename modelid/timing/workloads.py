@@ -28,7 +28,8 @@ _DECODES = re.compile(
 )
 _PREFILLS = re.compile(r"(?i)FmhaBatchPrefill|RaggedKV|chunk_(scan|state|gated|fwd)")
 # vLLM writes the cache with one block of threads for each token, and leaves out a graph's padding.
-_CACHE_WRITE = re.compile(r"(reshape|concat)_and_cache")
+# AITER's kernel that rotates too has one for each head.
+_CACHE_WRITE = re.compile(r"(?<!rope_)(reshape|concat)_and_cache")
 _LARGEST_DECODING_BATCH = 512
 _MOST_PADDING = 16
 _LEAST_STREAM_NORMS = 0.45
@@ -44,7 +45,10 @@ class PassLoad(NamedTuple):
 
 
 class _Shown(NamedTuple):
-    """`queries` and `keys` are those of one request, and `logits` the rows that the head reads."""
+    """What the ops or the kernels of one pass show of its load.
+
+    `queries` and `keys` are those of one request, and `logits` the rows that the head reads.
+    """
 
     tokens: int | None = None
     queries: int | None = None
@@ -57,7 +61,10 @@ class _Shown(NamedTuple):
 def loads_of(
     passes: Sequence[Pass], found: Attribution, trace: Trace, layouts: Layouts, batch: int | None
 ) -> list[PassLoad]:
-    """One for each pass. `batch` is the model's, for one whose attention folds windows or frames into it."""
+    """The phase, the requests and the tokens of each pass.
+
+    `batch` is the model's, for one whose attention folds windows or frames into it.
+    """
     reader, structure = _Reader(found, layouts), found.structures[0]
     shown = [reader.read(each.events) for each in passes]
     is_served = bool(structure.main.tally["kv_cache"]) or structure.ops.has("kv_cache")

@@ -2,7 +2,7 @@ import pytest
 
 from modelid.errors import ModelIdError
 from modelid.routing import rank_roles
-from modelid.routing.profiles.size import size_of
+from modelid.routing.profiles.size import stated_size_of
 
 
 def test_status_follows_the_modules_that_ran(profile, load_profile):
@@ -133,6 +133,9 @@ def test_other_bad_values_name_their_key(profile, module, values, key, load_prof
     [
         ("org-2b/chat3.5-35b-a3b", (35e9, 3e9)),
         ("chat2.5-14B-instruct-1m", (14e9, None)),
+        ("TinyLlama-1.1B-intermediate-step-1431k-3T", (1.1e9, None)),
+        ("gla-1.3B-100B", (1.3e9, None)),
+        ("chat-1m-7b", (7e9, None)),
         ("chat:0.6b", (6e8, None)),
         ("mix-8x7b-q4_k_m.gguf", (56e9, None)),
         ("chat-8bit", None),
@@ -140,7 +143,7 @@ def test_other_bad_values_name_their_key(profile, module, values, key, load_prof
     ],
 )
 def test_size_is_read_from_the_name(model_id, size):
-    found = size_of(model_id)
+    found = stated_size_of(model_id)
     assert (found and (found.params, found.active)) == size
 
 
