@@ -70,9 +70,10 @@ def reconcile(scores: Probabilities, inputs: ClassifierInputs) -> Probabilities:
         if NO_MODEL in answers:
             # A user's model without a domain teaches no classifier that it is a model at all.
             answers[NO_MODEL] *= max(1 - inputs.scale_votes.taught, 0)
-        if inputs.by_mixers == "Hybrid" and {"Hybrid", "SSM"} <= answers.keys():
-            # Scans with attention among them are a hybrid by definition.
-            answers |= {"Hybrid": answers["Hybrid"] + answers["SSM"], "SSM": 0}
+        if inputs.by_mixers == "Hybrid" and "Hybrid" in answers:
+            # Blocks that attend among blocks with another mixer are a hybrid by definition.
+            for part in answers.keys() & {"SSM", "Transformer"}:
+                answers |= {"Hybrid": answers["Hybrid"] + answers[part], part: 0}
         total = sum(answers.values())
         # Every model has some scale, whereas its class may be one that was never fitted.
         factor = is_model / total if name == "scale" else 1 / max(total, 1)

@@ -30,7 +30,7 @@ from modelid.ops.precision import shares, work_by_format
 from modelid.ops.tally import HABITS
 from modelid.sizes.description import Description
 from modelid.structure.blocks import ATTENTION, UNKNOWN_MIXER
-from modelid.structure.model import Gap, Structure
+from modelid.structure.model import TOKENS, Gap, Structure
 from modelid.trace.dtypes import SOME_4_BIT, SOME_8_BIT
 
 FeatureRows = NDArray[np.float32]
@@ -158,6 +158,9 @@ def _form(description: Description, match: Match) -> tuple[float, ...]:
 def _architecture_by_mixers(structure: Structure) -> str | None:
     mixers = {mixer for block in structure.main.blocks for mixer in block.mixers}
     if not mixers or UNKNOWN_MIXER in mixers:
+        return None
+    if mixers == {ATTENTION, "conv"} and structure.main.reads != TOKENS:
+        # Transformers of images and sounds have short convolutions for their positions.
         return None
     if ATTENTION in mixers:
         return "Hybrid" if len(mixers) > 1 else "Transformer"

@@ -87,7 +87,9 @@ def eager_attention(products: Sequence[BatchedProduct], softmaxes: Sequence[OpRo
             sources,
             key=lambda p: (p.rows != scores[-2], p.inner == p.columns, p.inner, p.precision == "FP32"),
         )
-        batch, heads = (scores[0], scores[1]) if len(scores) == 4 else (None, None)
+        # Scores over a sliding window have the tokens before the heads.
+        is_plain = len(scores) == 4 and product.rows % scores[-2] == 0
+        batch, heads = scores[:2] if is_plain else (None, None)
         found.append(
             AttentionCall(
                 heads,

@@ -15,7 +15,12 @@ def checked_facts(structure: Structure, sizes: Sizes) -> tuple[Facts, tuple[str,
         return {}, ()
     widths = {"hidden": sizes.hidden, "ffn": sizes.ffn, "vocab": sizes.vocab}
     if sizes.experts or sizes.hidden_experts:
-        widths |= {"ffn": sizes.expert_ffn, "experts": sizes.experts, "top_k": sizes.top_k}
+        is_told_apart = structure.ops.of_kind("experts") or not sizes.hidden_experts
+        widths |= {
+            "ffn": sizes.expert_ffn if is_told_apart else None,
+            "experts": sizes.experts,
+            "top_k": sizes.top_k,
+        }
     if structure.main.is_denoiser:
         del widths["vocab"]
     facts = {name: Fact.exactly(size, _WEIGHTS) for name, size in widths.items() if size}
@@ -34,7 +39,9 @@ def checked_facts(structure: Structure, sizes: Sizes) -> tuple[Facts, tuple[str,
 
 
 def is_convolutional(ops: CanonicalOps) -> bool:
-    """Whether convolutions hold more weights than matrices do."""
+    """Whether convolutions hold more weights than matrices do. One alone, before blocks, cuts patches."""
+    if ops.attention and len(ops.of_kind("conv")) == 1:
+        return False
     linear_size = sum(weight.size for weight in ops.weights if weight.kind in ("linear", "experts"))
     return linear_size < sum(conv.size for conv in ops.of_kind("conv"))
 

@@ -22,6 +22,8 @@ def count_params(ops: CanonicalOps, sizes: Sizes, reapplied: int = 0) -> None:
     """Fill in the counts of `sizes`. Of the weights that `ops` applies, `reapplied` may be applied twice."""
     data = {weight.shape for weight in _products_of_data(ops)}
     looped = _looped_experts(ops, sizes)
+    # With few tokens, experts that run one by one are called no more often than a dense layer.
+    sizes.hidden_experts |= bool(ops.counted and sizes.experts and not (looped or ops.of_kind("experts")))
     dense = routed = doubtful = 0
     over_vocabulary = []
     for weight, copies in zip(ops.weights, _copies(ops, sizes), strict=True):

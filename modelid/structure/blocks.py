@@ -17,10 +17,11 @@ ATTENTION, UNKNOWN_MIXER = "full", "unknown"
 FEED_FORWARDS = ("dense", "experts")
 
 # Steps with neither a weight nor a norm between them are one mixer, such as a cache write and attention.
+# A small network may work out a bias for the scores.
 # The repeats that may fail have a bound, or a long run without norms would take quadratic time.
 _MIXER = (
-    r"(?P<full>A(?:[^WXCcNR]*A)*|p[^WXCcNRAm]{0,64}m[^WXCcNRAp]{0,64}p(?:[^WXCcNRA]*p)?)"
-    r"|(?P<scan>(?:(?:c[ar]?W){0,8}c[^AcNRW]*(?:W[NRg]*W)?)?g?[SDs](?:[^WXCcNSDp]{0,64}[SDp])*)"
+    r"(?P<full>A(?:[^WXCcNR]*A)*|p(?:W[ar]W)?[^WXCcNRAm]{0,64}m[^WXCcNRAp]{0,64}p(?:[^WXCcNRA]*p)?)"
+    r"|(?P<scan>(?:(?:c[ar]?W){0,8}c[^AcNRW]*(?:W[NRg]*W)?g?|(?<=p)g)?[SDs](?:[^WXCcNSDp]{0,64}[SDp])*)"
     r"|(?P<conv>(?<=W)c(?=[^NR]{0,64}W)(?![^NR]{0,64}p))"
     r"|(?P<linear>(?<=[Wag])pp+)"
 )
@@ -78,7 +79,8 @@ class Blocks(NamedTuple):
     is_clear: bool = True
 
 
-def find_mixers(word: str) -> list[Sublayer]:
+@lru_cache(maxsize=256)
+def find_mixers(word: str) -> Sequence[Sublayer]:
     """The steps that mix tokens, without their projections."""
     has_scans = "c" in word
     found = []
@@ -90,7 +92,7 @@ def find_mixers(word: str) -> list[Sublayer]:
                 continue
             kind = _kind_of_scan(step[0])
         found.append(Sublayer(kind, *step.span()))
-    return found
+    return tuple(found)
 
 
 def _kind_of_scan(word: str) -> str:
@@ -135,7 +137,7 @@ def find_sublayers(word: str) -> Blocks:
     if not anchors and len(unknown) < 2:
         return Blocks()
     return Blocks(
-        sublayers=tuple(sublayers), anchors=tuple(sorted(anchors + unknown, key=attrgetter("start")))
+        sublayers=tuple(sublayers), anchors=tuple(sorted([*anchors, *unknown], key=attrgetter("start")))
     )
 
 
@@ -156,10 +158,10 @@ def _sublayers(word: str, anchors: Sequence[Sublayer]) -> list[Sublayer]:
     for number, (start, stop) in enumerate(zip(edges[::2], edges[1::2], strict=True)):
         closing, inner, opening = _between(word[start:stop], number > 0, number < len(anchors))
         if number:
-            found[-1] = found[-1]._replace(stop=start + closing)
+            found[-1] = Sublayer(found[-1].kind, found[-1].start, start + closing)
         found += [Sublayer(kind, start + first, start + last) for kind, first, last in inner]
         if number < len(anchors):
-            found.append(anchors[number]._replace(start=start + opening))
+            found.append(Sublayer(anchors[number].kind, start + opening, anchors[number].stop))
     return found
 
 
@@ -176,6 +178,9 @@ def _between(gap: str, follows_mixer: bool, leads_to_mixer: bool) -> tuple[int, 
         return _without_norms(gap, closing)
     inputs = pieces.pop() if leads_to_mixer and (pieces[-1][1] == len(gap) or len(pieces) == 1) else None
     kinds = [_kind_of_feed_forward(gap[start:stop]) for start, stop in pieces]
+    if not leads_to_mixer and len(pieces) > 1 and re.fullmatch("W[^NRWX]*", gap[pieces[-1][0] :]):
+        # A last matmul after the feed-forward layer is a head, whatever ranks its output.
+        kinds[-1] = None
     if follows_mixer and pieces and pieces[0][0] == closing and not kinds[0] and pieces[0][1] < len(gap):
         # More of the mixer's own, such as an adapter.
         closing = pieces.pop(0)[1]

@@ -20,6 +20,7 @@ from modelid.trace import OpRow
 _MOST_STRAYS = 2
 # The share of the weights whose calls a number of passes must divide.
 _EVEN_SHARE = 0.93
+_MANY_PASSES = 8
 _NOUNS = {"conv": "convolution", "embedding": "lookup"}
 
 
@@ -44,7 +45,7 @@ def _structure(ops: CanonicalOps) -> Structure:
     unexplained: Counter[str] = Counter()
     for tower in towers if ops.counted else ():
         for weight in tower.ops.weights:
-            unexplained[describe_layer(layer_of([weight]))] += weight.calls % (tower.passes or 1)
+            unexplained[describe_layer(layer_of([weight]))] += _unexplained_calls(weight, tower)
     calls = sum(weight.calls for tower in towers for weight in tower.ops.weights) * ops.counted
     is_uneven = unexplained.total() > (1 - LEAST_EXPLAINED) * calls and any(t.blocks for t in towers)
     passes = towers[0].passes
@@ -68,6 +69,13 @@ def _structure(ops: CanonicalOps) -> Structure:
         calls=calls,
         strays=strays,
     )
+
+
+def _unexplained_calls(weight: WeightCall, tower: Tower) -> int:
+    """The calls beyond whole passes. Among a few passes, a remainder puts all of a layer's calls in doubt."""
+    passes = tower.passes or 1
+    is_regular = weight.kind == "linear" and not tower.ops.router_widths and passes < _MANY_PASSES
+    return weight.calls if weight.calls % passes and is_regular else weight.calls % passes
 
 
 def _tower(ops: CanonicalOps) -> Tower:

@@ -81,11 +81,7 @@ def _between_equal_stacks(word: str) -> list[int]:
     joints = _joints([(before.kind, after.kind, word[before.stop : after.start]) for before, after in gaps])
     first, *inner = [later - earlier for earlier, later in pairwise([-1, *joints, len(gaps)])]
     # The trace's ends may cut the first stack and the last.
-    if (
-        not joints
-        or 3 * len(joints) > len(gaps) + 1
-        or any(depth != max(first, *inner) for depth in inner[:-1])
-    ):
+    if not joints or 3 * len(joints) > len(gaps) + 1 or set(inner[:-1]) - {max(first, *inner)}:
         return []
     starts = [(gaps[n][0].stop, _OPENING.search(word, gaps[n][0].stop, gaps[n][1].start)) for n in joints]
     return [opening.start() if opening else start for start, opening in starts]

@@ -1,7 +1,6 @@
 """Whether a network's fullest run is a whole pass: whether its ends hold something that no block does."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from enum import Enum
 from itertools import pairwise
@@ -15,15 +14,12 @@ from modelid.structure.model import TOKENS, Gap
 from modelid.structure.networks import Network
 from modelid.structure.segments import TWO_BLOCKS, Segment
 from modelid.structure.steps import Steps, distinct
-from modelid.support.arrays import Positions
 
 _ARITHMETIC = re.compile(r"norm|::(add|mul|pow|mean|rsqrt|div|sub)_?$")
 # A cut attention op leaves its products as steps, and experts that run one by one vary in number.
 _VARYING = re.compile(r"[pmet]|(?<=k)[^NR]*")
 # A head's matmul takes this much longer than the projection that it could be mistaken for.
 _SLOWER_HEAD = 2.5
-# The longest pattern of blocks in common use.
-_KINDS_OF_GAP = 8
 
 
 class _End(Enum):
@@ -85,27 +81,7 @@ class _Ends:
     def __init__(self, run: Segment, steps: Steps) -> None:
         self._run, self._steps = run, steps
         self._step_events = steps.among(run.events)
-        anchors = run.blocks.anchors
-        spans = {run.word[a.stop : b.start]: (a.stop, b) for a, b in pairwise(anchors)}
-        self._gaps = list(spans.values())[-_KINDS_OF_GAP:]
-
-    def _events(self, start: int, stop: int) -> Positions:
-        """The forward events from one offset of the word up to another."""
-        events, marks = self._run.events, np.append(self._step_events, len(self._steps.order))
-        first, after = marks.take([start, stop], mode="clip")
-        own = events[(events >= first) & (events < after)]
-        return np.asarray(own[~self._steps.in_backward[own]])
-
-    def _names(self, events: Positions | slice) -> Counter[object]:
-        """The calls by name, and by layer where the shapes show."""
-        steps, order = self._steps, self._steps.order
-        names: Counter[object] = Counter()
-        counts = np.bincount(order.item[events])
-        for item in np.flatnonzero(counts).tolist():
-            names[order.items[item].name] += int(counts[item])
-        if not isinstance(events, slice):
-            names.update(steps.layers[n] for n in steps.layer[np.isin(steps.event, events)].tolist())
-        return names
+        self._gaps = {_comparable(run.word[a.stop : b.start]) for a, b in pairwise(run.blocks.anchors)}
 
     def gap_at_start(self) -> Gap | None:
         run = self._run
@@ -165,11 +141,12 @@ class _Ends:
         if run.shows_widths and not run.may_start_late:
             # Its first layers may be those of a leading dense block.
             return bool(set(self._steps.word(slice(int(run.events[0])))) & set("Ama"))
-        words = [_comparable(run.word[start : mixer.start]) for start, mixer in self._gaps]
-        if not (any(word.endswith(lead) for word in words) or "k" in "".join(words)) or "E" in lead[:1]:
+        if not any(gap.endswith(lead) or "k" in gap for gap in self._gaps) or lead.startswith("E"):
             return False
         # An op that no block repeats prepared the pass's input.
-        return self._steps.are_launches or before <= self._names(self._events(first, last)).keys()
+        order, (start, stop) = self._steps.order, self._step_events.take([first, last], mode="clip")
+        in_blocks = {order.items[item].name for item in distinct(order.item[start:stop])}
+        return self._steps.are_launches or before <= in_blocks
 
     def end(self) -> _End:
         run = self._run
@@ -189,13 +166,17 @@ class _Ends:
         last = int(np.searchsorted(marks, twin, "right")) - 1
         letter = run.word[last] if run.word[last] == run.word[-1] else ""
         openings = {sub.start for sub in run.blocks.sublayers if sub.mixes}
-        if letter == "W" and (last in openings or run.shows_widths):
-            # A head runs the ops of a block's first projection, but has other shapes, or takes longer.
-            is_slower = order.duration[marks[-1]] > _SLOWER_HEAD * order.duration[marks[last]]
-            is_head = run.calls[-1] not in run.calls[:-1] if run.shows_widths else is_slower
-            return _End.CLOSED if is_head else _End.WITHIN_BLOCK
-        if letter not in ("N", "R") or last + 1 not in openings:
-            return _End.WITHIN_BLOCK
+        if letter in ("W", "C") and run.shows_widths:
+            return _End.WITHIN_BLOCK if run.calls[-1] in run.calls[:-1] else _End.CLOSED
+        if letter == "W" and last in openings:
+            # A head runs the ops of a block's first projection, but most take longer.
+            if order.duration[marks[-1]] > _SLOWER_HEAD * order.duration[marks[last]]:
+                return _End.CLOSED
+            return _End.AFTER_BLOCK if twin == marks[last] else _End.WITHIN_BLOCK
+        # A Conformer's block ends with a norm, and opens with another before a feed-forward layer.
+        is_last_norm = last + 1 in openings or (run.word[last + 1] in "NR" and not run.layers[0].is_lookup)
+        if letter not in ("N", "R") or not is_last_norm:
+            return _End.CLOSED if letter == "C" else _End.WITHIN_BLOCK
         # A norm that is written out goes on after its step, and one more op may reshape the model's output.
         events = np.arange(marks[last], marks[last + 1])
         events = events[order.select(events).outermost()]
@@ -211,14 +192,19 @@ class _Ends:
         if run.is_last and any(m.kind in unsure and m.start >= start for m in find_mixers(word)):
             return True
         *earlier, last = blocks.kinds
-        rest = _comparable(word[blocks.spans[-1][1] :])
+        tail, rest = _comparable(word[start:]), _comparable(word[blocks.spans[-1][1] :])
+        is_block_layer = not run.shows_widths or run.calls[-1] in run.calls[:-1]
         if not last.feed_forward and all(block.feed_forward for block in earlier):
-            return True
+            # Its second layer may be the first router.
+            return (is_block_layer or tail.count("W") <= 2) and any(
+                gap.startswith(tail) for gap in self._gaps
+            )
         if last.feed_forward == "experts" and all(block.norm for block in earlier) and not rest:
             return True
-        is_block_layer = not run.shows_widths or run.calls[-1] in run.calls[:-1]
+        # Without shapes, a norm and two matmuls may as well be a head.
+        is_long = rest.count("W") > 1 and (run.shows_widths or len(rest) > len("NWW"))
         openings = (_comparable(word[max(start - 1, 0) : stop]) for start, stop in blocks.spans)
-        return is_block_layer and rest.count("W") > 1 and any(own.startswith(rest) for own in openings)
+        return is_block_layer and is_long and any(own.startswith(rest) for own in openings)
 
     def _opens_new_block(self) -> bool:
         """Whether the last step projects all tokens to a width of a block's kind."""
@@ -242,7 +228,7 @@ def _ends_in_first_block(run: Segment) -> bool:
     """Whether the last layer belongs to the model's first block, which has not yet repeated."""
     last, hidden = run.layers[-1], run.layers[0].outputs
     if not run.blocks.kinds:
-        is_opening = re.fullmatch("E+t*[NR]t*E?(W[NR]?){0,4}[Etcap]*m?", run.word)
+        is_opening = re.fullmatch("E+t*[NR]t*E?(W[NR]{0,2}){0,4}[Etcap]*m?", run.word)
         return bool(is_opening) and (last.outputs % 16 == 0 or "t" in run.word)
     if not run.shows_widths or last.is_lookup or re.search("(?:[Apar]|pm)$", run.word):
         return True

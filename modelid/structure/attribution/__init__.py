@@ -116,9 +116,9 @@ def _find_work(
     )
 
 
-def _places(runs: Sequence[NetworkRun], steps: Steps, blocks: dict[Block, int]) -> NDArray[np.intp]:
+def _places(runs: Sequence[NetworkRun], steps: Steps, blocks: dict[Block, int]) -> NDArray[np.int32]:
     """For each event of the steps: the columns of `WordParts` at its last step, and its run's number."""
-    columns = np.full((5, len(steps.order)), -1)
+    columns = np.full((5, len(steps.order)), -1, np.int32)
     columns[:2] = Part.OTHER
 
     @cache

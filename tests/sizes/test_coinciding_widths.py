@@ -1,0 +1,114 @@
+"""Sizes of transformers' models in which two different things happen to have one shape."""
+
+from dataclasses import replace
+
+import pytest
+
+from tests.structure.built import record, torch
+
+transformers = pytest.importorskip("transformers")
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+TEXT = {"vocab_size": 6100, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
+BLOCKS = {"hidden_size": 128, "num_hidden_layers": 4, "num_attention_heads": 4, "intermediate_size": 352}
+IDS = torch.arange(4, 26).view(2, 11)
+
+
+def built(model_type, head, attention="eager", **options):
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(model_type, **options)
+    return getattr(transformers, f"AutoModel{head}").from_config(config, attn_implementation=attention).eval()
+
+
+def in_order_and_as_counts(predictor, job):
+    trace = record(job)
+    return [predictor.identify(each).geometry for each in (trace, replace(trace, op_order=None))]
+
+
+@pytest.mark.parametrize("kv_heads", [1, 2, 4])
+def test_gated_queries_beside_a_delta_net_of_their_width(predictor, kv_heads):
+    delta = {"linear_key_head_dim": 32, "linear_value_head_dim": 32, "linear_num_key_heads": 2}
+    model = built(
+        "qwen3_5_text",
+        "ForCausalLM",
+        **TEXT | BLOCKS | delta,
+        linear_num_value_heads=4,
+        head_dim=32,
+        num_key_value_heads=kv_heads,
+        layer_types=["linear_attention", "full_attention"] * 2,
+    )
+    assert [sizes.kv_heads for sizes in in_order_and_as_counts(predictor, lambda: model(IDS))] == [
+        kv_heads
+    ] * 2
+
+
+@pytest.mark.parametrize("hidden", [128, 192])
+def test_shared_blocks_on_a_table_as_wide_or_narrower(predictor, hidden):
+    model = built("albert", "ForMaskedLM", **TEXT | BLOCKS | {"hidden_size": hidden, "vocab_size": 24000})
+    for sizes in in_order_and_as_counts(predictor, lambda: model(IDS)):
+        assert (sizes.hidden, sizes.params) == (hidden, pytest.approx(model.num_parameters(), rel=0.02))
+
+
+def test_a_block_without_a_gradient_is_not_a_shared_one(predictor):
+    tower = BLOCKS | {"model_type": "clip_vision_model", "hidden_size": 192, "intermediate_size": 768}
+    model = built(
+        "llava",
+        "ForImageTextToText",
+        text_config=TEXT | BLOCKS | {"model_type": "llama"},
+        vision_config=tower | {"num_hidden_layers": 2, "image_size": 28, "patch_size": 14},
+        image_token_index=3,
+    )
+    ids, optimizer = torch.cat([torch.full((2, 4), 3), IDS], 1), torch.optim.AdamW(model.parameters())
+
+    def step():
+        model(ids, pixel_values=torch.zeros(2, 3, 28, 28), labels=ids).loss.backward()
+        optimizer.step()
+
+    assert predictor.identify(record(step)).geometry.params == pytest.approx(model.num_parameters(), rel=0.02)
+
+
+def test_positions_that_are_looked_up_in_every_step_do_not_set_the_passes(predictor):
+    model = built("t5", "ForSeq2SeqLM", **TEXT, d_model=64, d_ff=224, d_kv=32, num_heads=4, num_layers=5)
+    options = {"min_new_tokens": 4, "max_new_tokens": 4, "decoder_start_token_id": 0}
+    found = in_order_and_as_counts(predictor, lambda: model.generate(IDS[:1], **options))
+    assert [sizes.layers for sizes in found] == [10, 10]
+
+
+def test_a_head_on_two_poolings_is_a_part_of_the_model(predictor):
+    options = BLOCKS | {"image_size": 56, "patch_size": 14, "num_labels": 1000}
+    model = built("dinov2", "ForImageClassification", **options)
+    for sizes in in_order_and_as_counts(predictor, lambda: model(torch.zeros(2, 3, 56, 56))):
+        assert sizes.params == pytest.approx(model.num_parameters(), rel=0.03)
+
+
+def test_scores_over_a_sliding_window_do_not_have_the_heads_on_their_second_axis(predictor):
+    model = built(
+        "longformer", "ForMaskedLM", **TEXT | BLOCKS | {"num_attention_heads": 8}, attention_window=4
+    )
+    assert [sizes.heads for sizes in in_order_and_as_counts(predictor, lambda: model(IDS[:, :4]))] == [8, 8]
+
+
+def test_a_stem_that_outweighs_a_block_does_not_make_a_convolutional_network(predictor):
+    model = built("videomae", "ForVideoClassification", **BLOCKS, image_size=48, num_frames=4)
+    found = in_order_and_as_counts(predictor, lambda: model(torch.zeros(1, 4, 3, 48, 48)))
+    assert [(sizes.layers, sizes.hidden) for sizes in found] == [(4, 128)] * 2
+
+
+def test_a_network_between_the_scores_and_their_softmax_is_a_part_of_attention(predictor):
+    options = {"image_size": 32, "window_size": 4, "embed_dim": 32, "depths": [2, 3], "num_heads": [2, 4]}
+    model = built("swinv2", "ForImageClassification", **options)
+    trace = record(lambda: [model(torch.zeros(1, 3, 32, 32)) for _ in range(2)], shapes=False)
+    assert predictor.identify(trace).geometry.layers == 5
+
+
+def test_a_ranked_head_is_no_router_where_the_activation_is_written_out(predictor):
+    model = built("esm", "ForMaskedLM", **BLOCKS, vocab_size=33, pad_token_id=1, mask_token_id=32)
+    sizes = predictor.identify(record(lambda: model(IDS).logits.topk(5))).geometry
+    assert (sizes.experts, sizes.ffn) == (None, 352)
+
+
+def test_short_convolutions_among_attention_make_a_hybrid(predictor):
+    kinds = ["conv", "conv", "full_attention", "conv"]
+    model = built("lfm2", "ForCausalLM", **TEXT | BLOCKS, num_key_value_heads=2, layer_types=kinds)
+    found = predictor.identify(record(lambda: model(IDS), shapes=False))
+    assert (found.architecture.value, found.architecture.confidence > 0.9) == ("Hybrid", True)
