@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -13,7 +14,7 @@ from modelid.ops.unlisted import trust
 from modelid.structure.find import find_structures
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Sequence
 
     from modelid.bundle.background import Background
     from modelid.bundle.manifest import Manifest
@@ -22,7 +23,28 @@ if TYPE_CHECKING:
     from modelid.match.matcher import Matcher
     from modelid.ops.layouts import Layouts
     from modelid.structure.model import Structure
+    from modelid.support.array_files import Arrays
     from modelid.trace import Trace
+
+
+class DeferredClassifiers:
+    """Classifiers that are unpacked when first used. A trace needs only one of a bundle's two sets."""
+
+    def __init__(self, unpack: Callable[[], Classifiers]) -> None:
+        self._unpack = unpack
+
+    @cached_property
+    def _unpacked(self) -> Classifiers:
+        return self._unpack()
+
+    def scores(self, inputs: ClassifierInputs) -> Probabilities:
+        return self._unpacked.scores(inputs)
+
+    def arrays(self) -> Arrays:
+        return self._unpacked.arrays()
+
+    def __reduce__(self) -> tuple[type[Classifiers], tuple[object, ...]]:
+        return Classifiers, tuple(self._unpacked)
 
 
 class Bundle(msgspec.Struct, frozen=True):
@@ -36,8 +58,8 @@ class Bundle(msgspec.Struct, frozen=True):
     manifest: Manifest
     layouts: Layouts
     matcher: Matcher
-    classifiers: Classifiers
-    without_shapes: Classifiers | None = None
+    classifiers: Classifiers | DeferredClassifiers
+    without_shapes: Classifiers | DeferredClassifiers | None = None
     taught: Taught | None = None
     background: Background | None = None
 

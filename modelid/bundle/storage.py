@@ -15,7 +15,7 @@ from zlib_ng.zlib_ng import crc32
 
 from modelid._version import __version__
 from modelid.bundle.background import Background
-from modelid.bundle.contents import Bundle
+from modelid.bundle.contents import Bundle, DeferredClassifiers
 from modelid.bundle.folder import read_checked
 from modelid.bundle.head import LEAST_MARGINS, Head
 from modelid.bundle.manifest import (
@@ -141,20 +141,41 @@ def load_bundle(folder: Path, entries: Sequence[Checkpoint] = (), layouts: Layou
             return _migrated(folder, given, entries, layouts)
         manifest, kept = _read_manifest(folder), _read_entries(folder, given)
         _check_names(manifest, kept)
-        arrays = unpack_arrays(read_checked(folder, ARRAYS, given.checksums))
+        packed = read_checked(folder, ARRAYS, given.checksums)
         if manifest.classes is None:
-            taught = Taught(kept, _head(manifest, arrays), given.has_base)
+            taught = Taught(kept, _head(manifest, unpack_arrays(packed)), given.has_base)
             return taught_bundle(load_bundle(shipped("models"), (), layouts), given, taught, entries)
         if manifest.own_entries not in range(len(kept) + 1):
             raise ValueError(f"{CATALOG} lacks some of the bundle's own entries")
-        classifiers = Classifiers.from_arrays(arrays, manifest.classes, manifest.thresholds)
-        without_shapes = None
-        if manifest.classes_without_shapes is not None:
-            arrays = within(_WITHOUT_SHAPES, arrays)
-            rankers = [name for name in manifest.thresholds if within(f"ranker.{name}", arrays)]
-            without_shapes = Classifiers.from_arrays(arrays, manifest.classes_without_shapes, rankers)
+    classifiers = _classifiers(folder, packed, manifest, manifest.classes, without_shapes=False)
+    without_shapes = None
+    if (classes := manifest.classes_without_shapes) is not None:
+        without_shapes = _classifiers(folder, packed, manifest, classes, without_shapes=True)
     matcher = _matcher(manifest.public_catalog, kept, manifest.own_entries, entries)
     return Bundle(manifest, layouts or current_layouts(), matcher, classifiers, without_shapes)
+
+
+def _classifiers(
+    folder: Path,
+    packed: bytes,
+    manifest: Manifest,
+    classes: dict[str, tuple[str, ...]],
+    *,
+    without_shapes: bool,
+) -> Classifiers | DeferredClassifiers:
+    """One of the two sets of classifiers in `packed`, the content of a bundle's file of arrays."""
+
+    def unpack() -> Classifiers:
+        with refusing(folder):
+            arrays = unpack_arrays(packed, lambda name: name.startswith(_WITHOUT_SHAPES) == without_shapes)
+            rankers = list(manifest.thresholds)
+            if without_shapes:
+                arrays = within(_WITHOUT_SHAPES, arrays)
+                rankers = [name for name in rankers if within(f"ranker.{name}", arrays)]
+            return Classifiers.from_arrays(arrays, classes, rankers)
+
+    # The checksum vouches for the shipped arrays. Any others may be malformed, and are refused on opening.
+    return DeferredClassifiers(unpack) if folder == shipped("models") else unpack()
 
 
 def _migrated(folder: Path, given: Given, entries: Sequence[Checkpoint], layouts: Layouts | None) -> Bundle:

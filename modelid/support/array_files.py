@@ -4,7 +4,7 @@ import io
 import mmap
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -29,14 +29,18 @@ def mapped(path: Path) -> mmap.mmap:
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
-def unpack_arrays(content: bytes) -> Arrays:
-    """The arrays in the content of an .npz file. Raises ValueError for anything else, a pickle included."""
+def unpack_arrays(content: bytes, is_wanted: Callable[[str], bool] | None = None) -> Arrays:
+    """The arrays in the content of an .npz file, or those whose names are wanted.
+
+    Raises:
+        ValueError: The content is anything else, a pickle included.
+    """
     try:
         with NpzFile(io.BytesIO(content), allow_pickle=False) as archive:
             assert archive.zip
             if sum(member.file_size for member in archive.zip.infolist()) > _MOST_BYTES:
                 raise ValueError("the arrays take over 1 GiB")
-            return {name: np.asarray(array) for name, array in archive.items()}
+            return {name: np.asarray(archive[name]) for name in filter(is_wanted, archive.files)}
     except (zipfile.BadZipFile, zlib.error, EOFError, MemoryError, RuntimeError) as error:
         raise ValueError(f"the arrays cannot be read: {error}") from error
 

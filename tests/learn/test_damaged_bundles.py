@@ -3,6 +3,7 @@
 import io
 import json
 import lzma
+import pickle
 import re
 import shutil
 import zlib
@@ -13,7 +14,10 @@ import numpy as np
 import pytest
 
 from modelid import ModelIdError, Predictor
+from modelid.bundle import storage
+from modelid.bundle.background import without_shapes
 from modelid.bundle.manifest import Manifest
+from modelid.readers import read
 from tests.learn.examples import NEW_LABELS, OTTER
 
 
@@ -177,3 +181,19 @@ def test_commands_refuse_in_one_line(bundle_copy, run, command, source):
     result = run(command, source, "--model", "copy")
     assert (result.status, result.out) == (1, "")
     assert result.err == "error: copy: damaged bundle: arrays.npz does not match its checksum\n"
+
+
+def test_the_shipped_classifiers_are_unpacked_when_a_trace_needs_them(tmp_path, monkeypatch):
+    folder = shutil.copytree(storage.shipped("models"), tmp_path / "models")
+    monkeypatch.setattr(storage, "shipped", lambda name: tmp_path / name)
+    edit_array(folder, "without_shapes.forest.domain.children", np.zeros_like)
+    predictor, trace = Predictor(folder), read(OTTER)
+    assert predictor.identify(trace).architecture.guess
+    with pytest.raises(ModelIdError, match="damaged bundle: a classifier's trees are malformed"):
+        predictor.identify(without_shapes(trace))
+    (folder / "arrays.npz").write_bytes(b"")
+    assert refusal(folder) == "damaged bundle: arrays.npz does not match its checksum"
+
+
+def test_a_copied_predictor_has_the_classifiers_that_were_not_yet_unpacked():
+    assert pickle.loads(pickle.dumps(Predictor())).predict(OTTER) == Predictor().predict(OTTER)

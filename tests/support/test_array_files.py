@@ -21,3 +21,7 @@ def test_arrays_past_the_limit_are_not_unpacked(monkeypatch):
     monkeypatch.setattr(array_files, "_MOST_BYTES", 10**6)
     with pytest.raises(ValueError, match="take over"):
         unpack_arrays(pack_arrays({"zeros": np.zeros(10**6)}, compress=True))
+
+
+def test_only_the_wanted_arrays_are_unpacked():
+    assert list(unpack_arrays(pack_arrays(ARRAYS), lambda name: "." in name)) == ["two.axes"]
