@@ -272,6 +272,12 @@ def test_the_check_for_a_pattern_s_literals_loses_no_match(data):
     assert list(INDEXED.found_in(name)) == [n for n, each in enumerate(PATTERNS) if re.search(each, name)]
 
 
+def test_names_that_differ_only_in_their_numbers_are_told_apart():
+    patterns = Patterns(["fp16|bf16", "fp32", "_i8_"])
+    names = ["gemm_fp16_i4_", "gemm_fp32_i8_", "gemm_fp64_i4_"]
+    assert [list(patterns.found_in(name)) for name in names] == [[0], [1, 2], []]
+
+
 def test_a_name_is_tried_against_few_patterns():
     compiled.cache_clear()
     assert list(INDEXED.found_in("stencil_7")) == []

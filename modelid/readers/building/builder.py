@@ -1,7 +1,7 @@
 """Collect what a reader finds into a `Trace` that does not depend on the order of finding."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import zip_longest
@@ -43,11 +43,11 @@ class TraceBuilder:
         self._scalars: dict[OpRow, tuple[str, ...]] = {}
         self.collectives: Counter[Collective] = Counter()
         self._step_us: dict[int, float] = {}
-        self._kernel_calls: Counter[str] = Counter()
+        self._kernel_calls: defaultdict[str, int] = defaultdict(int)
         # Whole nanoseconds, because a sum of floats depends on the order of its terms.
-        self._kernel_ns: Counter[str] = Counter()
-        self._launch_calls: Counter[Launch] = Counter()
-        self._launch_ns: Counter[Launch] = Counter()
+        self._kernel_ns: defaultdict[str, int] = defaultdict(int)
+        self._launch_calls: defaultdict[Launch, int] = defaultdict(int)
+        self._launch_ns: defaultdict[Launch, int] = defaultdict(int)
         self._spreads: dict[str | Launch, _Spread] = {}
         self.op_order: TimelineBuilder[OpRow] = TimelineBuilder()
         self.launch_order: TimelineBuilder[Launch] = TimelineBuilder()

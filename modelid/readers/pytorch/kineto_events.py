@@ -1,6 +1,7 @@
 """The fields that are taken from a Chrome trace's events, and how to pick them out of a damaged one."""
 
 import re
+from functools import lru_cache
 from typing import Any, Literal
 
 import msgspec
@@ -12,6 +13,7 @@ ABSENT = Raw(b"")
 # How much of the first events `syntax_of` wants.
 SAMPLE_BYTES = 64 << 10
 _LEGACY_CPU_PROCESS = b'"CPU functions"'
+_NUMBER = re.compile(rb"[0-9]{1,18}")
 
 
 class Args(Struct, gc=False):
@@ -108,6 +110,12 @@ def syntax_of(first_events: bytes) -> EventSyntax[Any]:
     )
 
 
+# Launches share their blocks, their shared memory and most of their grids.
+@lru_cache(maxsize=1024)
+def _numbers(text: bytes) -> tuple[int, ...]:
+    return tuple(map(int, _NUMBER.findall(text)[:3]))
+
+
 def numbers_in(text: bytes) -> tuple[int, ...]:
     """A size or a grid, from an argument's raw text."""
-    return tuple(map(int, re.findall(rb"[0-9]{1,18}", text[:100])[:3]))
+    return _numbers(text[:100])
