@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +19,10 @@ def sorted_timeline(
     lanes: Sequence[int],
 ) -> Timeline[Item] | None:
     """`items` are in their final order, with their numbers. `owners` has each lane's process."""
-    start, duration = np.array(starts), np.array(durations)
+    start, duration, lane = np.array(starts), np.array(durations), np.array(lanes)
+    # All of a lane's events may lie past the cap.
+    is_used = np.bincount(lane, minlength=len(owners)) > 0
+    owners, lane = list(compress(owners, is_used)), np.cumsum(is_used, dtype=np.int32)[lane] - 1
     if not np.isfinite(start).all():
         return None
     duration[~(np.isfinite(duration) & (duration > 0))] = 0
@@ -32,7 +36,7 @@ def sorted_timeline(
     if moments < len(start):
         order = np.lexsort((item, -duration, start))
     item, start, duration = item[order], start[order], duration[order]
-    lane, lane_process = _renumbered(owners, np.array(lanes)[order], item, start, duration)
+    lane, lane_process = _renumbered(owners, lane[order], item, start, duration)
     if moments < len(start) and len(owners) > 1:
         lane = lane[np.lexsort((lane, item, -duration, start))]
     return Timeline(tuple(items), item, start, duration, lane, lane_process, origin)

@@ -74,6 +74,13 @@ def test_the_counts_stay_whole_where_the_order_is_cut_at_the_cap_or_has_no_times
     assert (len(table.op_order), table.op_order.is_start, table.rows[0].calls) == (4, True, 5)
 
 
+def test_a_thread_that_starts_past_the_cap_has_no_lane(monkeypatch):
+    monkeypatch.setattr(timeline_builder, "MOST_EVENTS", 4)
+    ops = in_sequence([op("a")] * 5)
+    order = read_bytes(trace([*ops[:4], ops[4] | {"pid": 77, "tid": 77}])).op_order
+    assert (len(order), order.lane_process) == (4, (0,))
+
+
 def test_launches_keep_their_grid():
     kernel = event("kernel", "k", args={"grid": [32, 2, 1], "block": [128, 1, 1], "shared memory": 512})
     assert totals(read_bytes(trace([kernel] * 2)).launches) == {
