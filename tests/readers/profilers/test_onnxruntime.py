@@ -188,6 +188,18 @@ def test_a_weight_that_is_dequantised_first_keeps_its_format(read_nodes):
     assert weight_dtypes(trace) == {"signed char"}
 
 
+def test_a_node_that_recurs_is_read_by_what_ran_before_each_call(read_nodes):
+    layer = onnx_node("MatMul", [[2, 10, 64], [64, 96]], [[2, 10, 96]])
+    widening = onnx_node("DequantizeLinear", [{"int8": [64, 96]}, SCALAR], [[64, 96]], 6148)
+    norms = "ReduceMean Sub Pow ReduceMean Add Sqrt Div Mul Add Pow ReduceMean Add Sqrt"
+    moves = [onnx_node("Reshape", [X], [X])] * 6
+    trace = read_nodes(
+        *moves, layer, widening, *moves, layer, *(onnx_node(op, [X], [X]) for op in norms.split())
+    )
+    assert weight_dtypes(trace) == {"float", "signed char"}
+    assert {"onnx::layer_norm", "onnx::rms_norm"} <= {row.name for row in trace.rows}
+
+
 @pytest.mark.parametrize(
     ("ops", "kind"),
     [

@@ -7,6 +7,7 @@ So a layer's widths come from its input and its output.
 import re
 from collections import deque
 from collections.abc import Callable
+from functools import lru_cache
 from math import prod
 
 from modelid.readers.profilers.graph_ops import INT4, INT8, PACKED, GraphOps, GraphTensor
@@ -49,6 +50,7 @@ _STORED_AS = {"uint8": INT8, "int8": INT8, "uint4": INT4, "int4": INT4}
 _BYTES = {"float64": 8, "float32": 4, "float16": 2, "bfloat16": 2, "int4": 0.5, "uint4": 0.5}
 _RECENT_NODES = 6
 _MOST_WIDENED = 10_000
+_MOST_KNOWN = 1 << 14
 
 
 def is_known(op: str) -> bool:
@@ -56,6 +58,7 @@ def is_known(op: str) -> bool:
     return any(op in ops for ops in (KIND_OF, _FUSED, CONVS, MATMULS, INT8_MATMULS, BLOCK_MATMULS))
 
 
+@lru_cache(maxsize=1024)
 def is_unread_layer(op: str) -> bool:
     """Whether an op that is not known here says by its name that it is a layer."""
     return not is_known(op) and _LAYER_WORD.search(op) is not None
@@ -67,10 +70,17 @@ class NodeReader:
     def __init__(self) -> None:
         self._recent: deque[str] = deque(maxlen=_RECENT_NODES)
         self._widened: dict[Shape, str] = {}
+        # Each run repeats the nodes of the one before.
+        self._known: dict[tuple[Node, tuple[str, ...]], list[OpRow]] = {}
 
     def rows(self, node: Node) -> list[OpRow]:
         """The canonical ops that a node stands for; none if it only moves data."""
-        found = self._rows(node) if node.inputs and node.outputs else _without_shapes(node)
+        key = node, tuple(self._recent)
+        if (found := self._known.get(key)) is None:
+            if len(self._known) >= _MOST_KNOWN:
+                self._known.clear()
+            found = self._rows(node) if node.inputs and node.outputs else _without_shapes(node)
+            self._known[key] = found
         if node.op != "Cast":
             self._recent.append(node.op)
         return found
@@ -110,7 +120,11 @@ class NodeReader:
         """Remember the stored dtype of a weight that is widened for an ordinary op."""
         stored = node.inputs[0]
         if len(stored.shape) > 1 and _is_stored(stored, node) and len(self._widened) < _MOST_WIDENED:
-            self._widened[stored.shape] = _STORED_AS.get(stored.dtype, stored.dtype)
+            dtype = _STORED_AS.get(stored.dtype, stored.dtype)
+            if self._widened.get(stored.shape) != dtype:
+                self._widened[stored.shape] = dtype
+                # Layers of this shape are read otherwise from now on.
+                self._known.clear()
 
     def _weight_dtype(self, weight: GraphTensor) -> str:
         return self._widened.get(weight.shape) or _STORED_AS.get(weight.dtype, weight.dtype)

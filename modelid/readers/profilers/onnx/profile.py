@@ -5,6 +5,7 @@ its input and output, and a transposed convolution's kernel is assumed from its 
 """
 
 import re
+from collections import Counter
 from dataclasses import replace
 from functools import lru_cache
 from typing import Annotated
@@ -70,8 +71,7 @@ def read_onnxruntime(stream: ByteStream) -> Trace:
     stream.read(stream.peek(CHUNK_BYTES).index(b"[") + 1)
     reader, profile = EventReader(stream, _SYNTAX), _Profile(stream.peek(_SAMPLE_BYTES))
     for events in reader.batches():
-        for event in events:
-            profile.add(event)
+        profile.add(events)
     builder = profile.builder
     if builder.is_empty and profile.node_calls:
         # A graph that only moves data is a workload too.
@@ -114,7 +114,26 @@ class _Profile:
         self._nodes = NodeReader()
         self.node_calls = self.unreadable = 0
 
-    def add(self, event: _Event) -> None:
+    def add(self, events: list[_Event]) -> None:
+        """Add a batch of events. The ops of one node share its time equally."""
+        rows: list[OpRow] = []
+        starts, durations, lanes = [], [], []
+        for event in events:
+            own = self._read(event)
+            for position, row in enumerate(own):
+                share = max(event.dur, 0.5) / len(own)
+                rows.append(row)
+                starts.append(event.ts + position * share)
+                durations.append(share)
+                lanes.append((event.pid, event.tid))
+        order, numbers = self.builder.op_order, {}
+        for row, calls in Counter(rows).items():
+            added = self.builder.add_op(row.name, row.types, () if self.is_symbolic else row.dims, calls)
+            numbers[row] = order.number(added or row)
+        order.extend([numbers[row] for row in rows], starts, durations, lanes)
+
+    def _read(self, event: _Event) -> list[OpRow]:
+        """The ops of a node's event. Any other event is noted, and has none."""
         if event.cat == "Kernel":
             self.builder.add_kernel(event.name, 1, [event.dur])
         elif event.name == "model_run":
@@ -123,12 +142,13 @@ class _Profile:
         elif (args := event.args) and event.cat == "Node" and event.name.endswith(_NODE_SUFFIX):
             if (compiler := _COMPILING.match(args.provider)) and not is_known(args.op_name):
                 self.compiler = compiler[0]
-                return
+                return []
             self.node_calls += 1
             if not self.unread_layer and is_unread_layer(args.op_name):
                 self.unread_layer = args.op_name[:60]
             if node := self._node(event.name, args):
-                self._add_rows(self._nodes.rows(node), event)
+                return self._nodes.rows(node)
+        return []
 
     def _node(self, name: str, args: _Args) -> Node | None:
         try:
@@ -144,16 +164,6 @@ class _Profile:
         if self.compiler:
             return f"{self.compiler} ran the model as one node; profile it with the CPU or the CUDA provider"
         return "an ONNX Runtime profile in which no node ran; call `run` before `end_profiling`"
-
-    def _add_rows(self, rows: list[OpRow], event: _Event) -> None:
-        """Add one node's ops, which share its time equally."""
-        order, share = self.builder.op_order, max(event.dur, 0.5) / max(len(rows), 1)
-        for position, row in enumerate(rows):
-            dims = () if self.is_symbolic else row.dims
-            if (added := self.builder.add_op(row.name, row.types, dims, 1)) and not order.overflowed:
-                order.extend(
-                    [order.number(added)], [event.ts + position * share], [share], [(event.pid, event.tid)]
-                )
 
 
 @lru_cache(maxsize=1024)
