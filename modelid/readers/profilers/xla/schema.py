@@ -19,6 +19,9 @@ _MESSAGES = {
     "Plane": "name 2 bytes, lines 3 Line*, event_metadata 4 MetadataEntry*, stat_metadata 5 MetadataEntry*",
     "Line": "name 2 bytes, timestamp_ns 3 int64, events 4 Event*",
     "Event": "metadata_id 1 int64, offset_ps 2 int64, duration_ps 3 int64, stats 4 Stat*",
+    # A line again, with its events' stats left as bytes. Few are needed, and those recur.
+    "Batch": "events 4 BatchEvent*",
+    "BatchEvent": "metadata_id 1 int64, offset_ps 2 int64, duration_ps 3 int64, stats 4 bytes*",
     "Stat": (
         "metadata_id 1 int64, unsigned 3 uint64, signed 4 int64, text 5 bytes, data 6 bytes, ref 7 uint64"
     ),
@@ -48,6 +51,11 @@ def parse(message: str, data: bytes | bytearray) -> Any:
         return _classes()[message].FromString(bytes(data))
     except DecodeError:
         raise ModelIdError(DAMAGED) from None
+
+
+def write(message: str, **fields: object) -> bytes:
+    """Encode one of the messages above, by its name."""
+    return bytes(_classes()[message](**fields).SerializeToString())
 
 
 @cache

@@ -36,9 +36,9 @@ class StreamedPlane:
             raise ModelIdError(DAMAGED) from None
 
     def batches(self) -> Iterator[tuple[int, Any]]:
-        """A line's number and some of its events, for all of them in turn."""
+        """A line's number and some of its events, for all of them in turn. Their stats are still bytes."""
         for line, start, end in self._batches:
-            yield line, parse("Line", self._data[start:end]).events
+            yield line, parse("Batch", self._data[start:end]).events
 
     def _add_line(self, start: int, end: int) -> None:
         number, line = len(self.without_events.lines), self.without_events.lines.add()
