@@ -101,29 +101,27 @@ def _widths(kind: str, sizes: Geometry) -> Iterator[str]:
 
 def draw_timeline(found: Attribution, passes: Sequence[Pass], loads: Sequence[PassLoad]) -> Iterator[Stretch]:
     """When the device was busy, and with which phase, from the first placed event to the last."""
-    placed = np.flatnonzero(found.part != Part.OTHER)
     if not passes:
         return
-    phase = np.full(len(found.part), -1)
+    phase = np.full(len(found.part), -1, np.int8)
     names = list(dict.fromkeys(load.phase for load in loads))
     for each, load in zip(passes, loads, strict=True):
         phase[each.events] = names.index(load.phase)
-    shown = slice(placed[0], placed[-1] + 1)
+    first, last = np.flatnonzero(found.part != Part.OTHER)[[0, -1]]
+    shown = slice(first, last + 1)
     order = found.work.order.select(shown)
-    start, reach = order.start - order.start[0], np.maximum.accumulate(order.end) - order.start[0]
+    reach = np.maximum.accumulate(order.end) - order.start[0]
     # Each pixel's worth of time is drawn as busy for as long as it was, so that many short gaps still show.
-    busy = (reach - np.maximum(start, np.append(0, reach[:-1]))).clip(min=0)
+    busy = (reach - np.maximum(order.start - order.start[0], np.append(0, reach[:-1]))).clip(min=0)
+    edges = np.linspace(0, reach[-1], _FINEST + 1)
+    # The event that runs at each edge, or else the next one.
+    current = np.searchsorted(reach, edges)
     for number in range(-1, len(names)):
         own = busy * (phase[shown] == number)
         if number < 0 and own.sum() < _NOTABLE * busy.sum():
             continue
-        done = np.cumsum(own)
-        moments, totals = (
-            np.column_stack([reach - busy, reach]).ravel(),
-            np.column_stack([done - own, done]).ravel(),
-        )
-        edges = np.linspace(0, reach[-1], _FINEST + 1)
-        filled = np.diff(np.interp(edges, moments, totals))
+        still_to_run = np.minimum(own[current], reach[current] - edges)
+        filled = np.diff(np.cumsum(own)[current] - still_to_run)
         yield from _stretches(names[number] if number >= 0 else None, edges / 1000, filled / edges[1])
 
 
