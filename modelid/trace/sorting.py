@@ -19,7 +19,7 @@ def sorted_timeline(
     lanes: Sequence[int],
 ) -> Timeline[Item] | None:
     """`items` are in their final order, with their numbers. `owners` has each lane's process."""
-    start, duration, lane = np.array(starts), np.array(durations), np.array(lanes)
+    start, duration, lane = np.array(starts), np.array(durations), np.asarray(lanes)
     # All of a lane's events may lie past the cap.
     is_used = np.bincount(lane, minlength=len(owners)) > 0
     owners, lane = list(compress(owners, is_used)), np.cumsum(is_used, dtype=np.int32)[lane] - 1
@@ -28,7 +28,7 @@ def sorted_timeline(
     duration[~(np.isfinite(duration) & (duration > 0))] = 0
     origin = float(start.min())
     start -= origin
-    item = np.argsort(list(items.values())).astype(np.int32)[np.array(numbers)]
+    item = np.argsort(list(items.values())).astype(np.int32)[np.asarray(numbers)]
     order = np.argsort(start, kind="stable")
     moments = 1 + np.count_nonzero(np.diff(start[order]))
     if 2 * moments * len(set(owners)) < len(start):

@@ -87,20 +87,17 @@ class TimelineBuilder(Generic[Item]):
         import numpy as np
 
         ends = [each._start[-1] for each in (self, other) if each.overflowed]
-        self._item.extend(
-            _integers(np.array([self._items[i] for i in other._items], int)[other._item].tolist())
-        )
-        self._lane.extend(
-            _integers(np.array([self._lanes[x] for x in other._lanes], int)[other._lane].tolist())
-        )
+        items = np.array([self._items[item] for item in other._items], np.int32)
+        lanes = np.array([self._lanes[lane] for lane in other._lanes], np.int32)
+        self._item.frombytes(items[np.asarray(other._item)].tobytes())
+        self._lane.frombytes(lanes[np.asarray(other._lane)].tobytes())
         self._start += other._start
         self._duration += other._duration
         if ends or len(self._item) > MOST_EVENTS:
-            start = np.array(self._start)
-            kept = np.argsort(start, kind="stable")[:MOST_EVENTS]
-            kept = kept[start[kept] <= min(ends, default=np.inf)]
+            kept = np.argsort(np.asarray(self._start), kind="stable")[:MOST_EVENTS]
+            kept = kept[np.asarray(self._start)[kept] <= min(ends, default=np.inf)]
             for column in (self._item, self._lane, self._start, self._duration):
-                column[:] = array(column.typecode, np.array(column)[kept].tobytes())
+                column[:] = array(column.typecode, np.asarray(column)[kept].tobytes())
             self.overflowed = True
 
     def give_up(self) -> None:

@@ -40,7 +40,7 @@ def read_in_shares(path):
     with path.open("rb") as file:
         one, other = shares.Shares(file.fileno()), shares.Shares(file.fileno())
         assert one.count > 5
-        return one.join(one.read(range(0, one.count, 2)), other.read(range(1, one.count, 2)))
+        return one.finish(one.read(range(0, one.count, 2)).joined(other.read(range(1, one.count, 2))))
 
 
 @pytest.mark.parametrize("share_bytes", [50, 777, 3001])

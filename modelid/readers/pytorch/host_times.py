@@ -4,13 +4,16 @@ from array import array
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from modelid.readers.pytorch.kineto_events import Event
 from modelid.trace import HostTimes, Launch
 from modelid.trace.timeline_builder import MOST_EVENTS, TimelineBuilder
 
 if TYPE_CHECKING:
+    from numpy.typing import NDArray
+
+    from modelid.support.arrays import Mask, Positions
     from modelid.trace.timeline import Timeline
 
 _is_wanted = ContextVar("host times are wanted", default=False)
@@ -67,10 +70,14 @@ class HostTimesBuilder:
             return HostTimes(None, self.ranges.build())
         import numpy as np
 
-        numbers, starts = np.array(self.calls.number), np.array(self.kernels.start) - launches.origin
-        by_number, by_start = np.argsort(numbers), np.argsort(starts)
-        kernel = by_start[np.searchsorted(starts[by_start], launches.start).clip(max=len(starts) - 1)]
-        wanted = np.array(self.kernels.number)[kernel]
-        call = by_number[np.searchsorted(numbers[by_number], wanted).clip(max=len(numbers) - 1)]
-        is_found = (starts[kernel] == launches.start) & (numbers[call] == wanted)
-        return HostTimes(np.where(is_found, np.array(self.calls.start)[call], np.nan), self.ranges.build())
+        kernel, is_listed = _looked_up(launches.start, np.asarray(self.kernels.start) - launches.origin)
+        call, was_called = _looked_up(np.asarray(self.kernels.number)[kernel], np.asarray(self.calls.number))
+        launched = np.where(is_listed & was_called, np.asarray(self.calls.start)[call], np.nan)
+        return HostTimes(launched, self.ranges.build())
+
+
+def _looked_up(wanted: "NDArray[Any]", values: "NDArray[Any]") -> "tuple[Positions, Mask]":
+    """Where each wanted value is among the values, and whether it is there at all."""
+    order = values.argsort()
+    places = order.take(values.searchsorted(wanted, sorter=order), mode="clip")
+    return places, values[places] == wanted

@@ -47,9 +47,11 @@ class Helper:
     def result(self) -> Trace | None:
         """Read shares beside the helper, and join both parts. None if the file must be read the usual way."""
         try:
-            own = self._shares.read(self._numbers() if self._joins_in() else ())
+            found = self._shares.read(self._numbers() if self._joins_in() else ())
             with os.fdopen(self._outlet, "rb", closefd=False) as pipe:
-                return self._shares.join(pickle.load(pipe), own)
+                # This frees the parent's own part before the sorting, when most memory is in use.
+                found = pickle.load(pipe).joined(found)
+            return self._shares.finish(found)
         except (IrregularError, ModelIdError, EOFError, pickle.UnpicklingError):
             return None
 

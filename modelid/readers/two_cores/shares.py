@@ -44,6 +44,11 @@ class ReadShare(Struct):
     faults: set[str]
     ending: Ending | None = None
 
+    def joined(self, other: "ReadShare") -> "ReadShare":
+        """What both processes found. This part's collector takes in the other's."""
+        self.collector.merge(other.collector)
+        return ReadShare(self.collector, self.faults | other.faults, self.ending or other.ending)
+
 
 class Shares:
     """Reads numbered shares of one Chrome trace's file.
@@ -96,15 +101,11 @@ class Shares:
         part.collector.flush()
         return part
 
-    def join(self, larger: ReadShare, smaller: ReadShare) -> Trace:
-        """The trace that two processes' parts add up to."""
-        ending = larger.ending or smaller.ending
-        if ending is None:
+    def finish(self, whole: ReadShare) -> Trace:
+        """The trace, given what was found in all shares."""
+        if whole.ending is None:
             raise IrregularError
-        larger.collector.merge(smaller.collector)
-        return finished(
-            larger.collector, replace(ending, faults=larger.faults | smaller.faults), self._header
-        )
+        return finished(whole.collector, replace(whole.ending, faults=whole.faults), self._header)
 
     def _share(self, start: int, limit: int) -> Iterator[bytes]:
         """The events up to the first cut past `limit`, closed like a list; or the rest of the file."""
