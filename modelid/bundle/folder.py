@@ -6,7 +6,6 @@ lists the checksums, then switches to all of them in one step. Only after that d
 
 import os
 import re
-import tempfile
 from collections.abc import Container, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -39,6 +38,9 @@ def read_checked(folder: Path, name: str, checksums: Mapping[str, int]) -> bytes
 
 def check_destination(folder: Path, expected: Container[str] = ()) -> None:
     """Raise unless the folder can be written, and is new, a bundle, or empty but for `expected` files."""
+    # Imported here, so that opening a bundle is no slower.
+    import tempfile
+
     try:
         target = folder.resolve()
         if target.exists() and not target.is_dir():

@@ -6,13 +6,15 @@ the model's. Margins mean the same whatever the features are, so one calibration
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from modelid.bundle.background import Background
 from modelid.classify.classifiers import CLASS_FIELDS, Probabilities
+
+if TYPE_CHECKING:
+    from modelid.bundle.background import Background
 
 AnyFloats = NDArray[np.floating]
 
@@ -54,7 +56,7 @@ class Head(NamedTuple):
 
 
 def derive_head(
-    prototypes: Sequence[Prototype], background: Background, calibration: tuple[float, float]
+    prototypes: Sequence[Prototype], background: "Background", calibration: tuple[float, float]
 ) -> Head:
     """The head that tells each prototype from the background's captures with another label."""
     weights = np.zeros((background.features.shape[1] + 1, len(prototypes)), np.float32)
@@ -69,7 +71,7 @@ def derive_head(
 
 
 def margin_weights(
-    models: AnyFloats, background: Background, is_stranger: NDArray[np.bool_] | bool
+    models: AnyFloats, background: "Background", is_stranger: NDArray[np.bool_] | bool
 ) -> AnyFloats:
     """`Head.weights` for the models with these features. `is_stranger` has a column for each."""
     models, rows = _squashed(models), _squashed(background.features)

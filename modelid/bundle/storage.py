@@ -14,7 +14,6 @@ import numpy as np
 from zlib_ng.zlib_ng import crc32
 
 from modelid._version import __version__
-from modelid.bundle.background import Background
 from modelid.bundle.contents import Bundle, DeferredClassifiers
 from modelid.bundle.folder import read_checked
 from modelid.bundle.head import LEAST_MARGINS, Head
@@ -46,6 +45,7 @@ from modelid.support.array_files import Arrays, pack_arrays, prefixed, unpack_ar
 from modelid.support.files import shipped
 
 if TYPE_CHECKING:
+    from modelid.bundle.background import Background
     from modelid.bundle.captures import Capture
 
 _WITHOUT_SHAPES, _HEAD, _INPUTS = "without_shapes", "head", "inputs"
@@ -123,7 +123,9 @@ def read_own_captures(folder: Path, given: Given) -> list["Capture"]:
         return unpack_captures(read_checked(folder, OWN_CAPTURES, given.checksums), folder / OWN_CAPTURES)
 
 
-def shipped_background() -> Background:
+def shipped_background() -> "Background":
+    from modelid.bundle.background import Background
+
     folder = shipped("models")
     with refusing(folder):
         return Background.unpack(read_checked(folder, BACKGROUND, read_given(folder).checksums))
