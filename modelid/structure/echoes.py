@@ -32,15 +32,18 @@ def twins_of_end(run: Segment, steps: Steps) -> list[int]:
     last = next(own for own in reversed(run.blocks.sublayers) if own.start < run.blocks.spans[-1][1])
     # How many ops the experts run depends on the tokens.
     offsets = [max(map(run.word[: last.stop].rfind, "WX")) if last.kind == "experts" else last.start]
-    # The norm that opens a block is the same after a new kind of block.
-    offsets += [len(marks) - 1] if run.word[-1] in "NR" else []
     # Of two ops that end together, the inner one started later.
-    events = events[np.lexsort((-events, steps.order.end[events]))]
-    text = _spelled(events, steps)
-    for mark in marks.take(offsets, mode="clip"):
-        tail = text[int(np.argmax(events == mark)) :]
-        if starts := list(_occurrences(tail, text[:-1])):
-            return [int(events[start + len(tail) - 1]) for start in starts]
+    by_end = events[np.lexsort((-events, steps.order.end[events]))]
+    # What opens a block is the same after a new kind of block. A norm and one matmul alone are any model's end.
+    norm = max(map(run.word.rfind, "NR"))
+    offsets += [norm] if norm >= last.stop and not (run.word[-1] == "W" and by_end[-1] == marks[-1]) else []
+    # A file that was cut short has the ops that had started, with or without those inside them.
+    for ordered in (by_end, events):
+        text = _spelled(ordered, steps)
+        for mark in marks.take(offsets, mode="clip"):
+            tail = text[int(np.argmax(ordered == mark)) :]
+            if starts := list(_occurrences(tail, text[:-1])):
+                return [int(ordered[start + len(tail) - 1]) for start in starts]
     return []
 
 

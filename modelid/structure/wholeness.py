@@ -83,13 +83,17 @@ class _Ends:
         self._step_events = steps.among(run.events)
         self._gaps = {_comparable(run.word[a.stop : b.start]) for a, b in pairwise(run.blocks.anchors)}
 
+    def _names(self, start: int, stop: int) -> set[str]:
+        """The names of the timeline's events from one position up to another."""
+        order = self._steps.order
+        return {order.items[item].name for item in distinct(order.item[start:stop])}
+
     def gap_at_start(self) -> Gap | None:
         run = self._run
         if not run.is_first:
             return None
         first = int(self._step_events[run.blocks.anchors[0].start] if run.blocks.kinds else run.events[0])
-        order = self._steps.order
-        before = {order.items[item].name for item in distinct(order.item[:first])} if first else set()
+        before = self._names(0, first)
         if any("recv" in name for name in before) and not run.reads_input:
             return Gap.STAGE
         if run.shows_widths and run.is_bare_blocks and run.may_start_late:
@@ -133,8 +137,12 @@ class _Ends:
             return (run.shows_widths and run.may_start_late) or is_inside
         last = run.blocks.anchors[-1].stop
         lead = _comparable(run.word[:first])
-        if not lead and not self._steps.are_launches:
-            # No model opens with a mixer.
+        marks = self._step_events
+        prepared = self._names(0, marks[0]) - self._names(marks[0], marks[-1])
+        if re.fullmatch("[NR]?W?", run.word[:first]) and not (
+            self._steps.are_launches or (lead and prepared)
+        ):
+            # There is no room for an input layer before the first mixer's own projection.
             return True
         if re.match("[Ee]+[NRt]", run.word):
             return False
@@ -144,9 +152,7 @@ class _Ends:
         if not any(gap.endswith(lead) or "k" in gap for gap in self._gaps) or lead.startswith("E"):
             return False
         # An op that no block repeats prepared the pass's input.
-        order, (start, stop) = self._steps.order, self._step_events.take([first, last], mode="clip")
-        in_blocks = {order.items[item].name for item in distinct(order.item[start:stop])}
-        return self._steps.are_launches or before <= in_blocks
+        return self._steps.are_launches or before <= self._names(*marks.take([first, last], mode="clip"))
 
     def end(self) -> _End:
         run = self._run
@@ -168,11 +174,10 @@ class _Ends:
         openings = {sub.start for sub in run.blocks.sublayers if sub.mixes}
         if letter in ("W", "C") and run.shows_widths:
             return _End.WITHIN_BLOCK if run.calls[-1] in run.calls[:-1] else _End.CLOSED
-        if letter == "W" and last in openings:
+        if letter == "W" and last in openings and twin == marks[last]:
             # A head runs the ops of a block's first projection, but most take longer.
-            if order.duration[marks[-1]] > _SLOWER_HEAD * order.duration[marks[last]]:
-                return _End.CLOSED
-            return _End.AFTER_BLOCK if twin == marks[last] else _End.WITHIN_BLOCK
+            is_slower = order.duration[marks[-1]] > _SLOWER_HEAD * order.duration[twin]
+            return _End.CLOSED if is_slower else _End.AFTER_BLOCK
         # A Conformer's block ends with a norm, and opens with another before a feed-forward layer.
         is_last_norm = last + 1 in openings or (run.word[last + 1] in "NR" and not run.layers[0].is_lookup)
         if letter not in ("N", "R") or not is_last_norm:

@@ -1,5 +1,6 @@
 """What holds of the description of any model, on models that are built and recorded here."""
 
+import re
 from dataclasses import replace
 from random import Random
 
@@ -53,8 +54,8 @@ def test_code_around_a_model_changes_no_size(predictor, seed):
         )
 
 
-def ends_with_norm(order):
-    return op_steps(order, current_layouts(), with_shapes=False).word().endswith(("N", "R"))
+def may_be_an_end(order):
+    return re.search("[NR]W?$", op_steps(order, current_layouts(), with_shapes=False).word())
 
 
 def with_less(trace, rng):
@@ -62,8 +63,8 @@ def with_less(trace, rng):
     order = trace.op_order
     spans = [sorted(rng.sample(range(len(order)), 2)) for _ in range(3)]
     spans += [(0, rng.randrange(len(order) // 2)), (rng.randrange(len(order) // 2, len(order)), None)]
-    # One that ends between two blocks is just what a shallower model without a head leaves.
-    windows = (window for span in spans if not ends_with_norm(window := order.select(slice(*span))))
+    # One that ends between two blocks is just what a shallower model leaves.
+    windows = (window for span in spans if not may_be_an_end(window := order.select(slice(*span))))
     for each in (trace, *(replace(trace, rows=rows_of(window), op_order=window) for window in windows)):
         yield from (each, without_shapes(each))
     yield from (replace(each, op_order=None) for each in (trace, without_shapes(trace)))
