@@ -17,6 +17,7 @@ _SAME_DEPTH = 0.005
 _CLEAR_LEAD = 2 / 3
 # Checkpoints whose counts differ by less than this factor are of one size.
 _SAME_SIZE = 1.1
+_WIDEST_RANGE = 3
 # Plain blocks leave out biases, side layers and often the vocabulary.
 _ESTIMATE_RANGE = (0.7, 2.0)
 
@@ -111,6 +112,9 @@ def _counted(own: Geometry, description: Description, match: Match, span: range)
     is_assumed = repeats > 1 or structure.depth_is_assumed or not (ops.one_pass or sizes.shows_passes)
     basis: Basis = "counted" if is_even and not is_assumed else "estimated"
     counted = Geometry(params_range=(low, high * repeats) if low < high * repeats else None)
+    if high > _WIDEST_RANGE * low and not (own.layers or sizes.vocab):
+        # No one figure stands for so wide a range.
+        return _with_range(own, low, high * repeats, "estimated")
     return counted.stating(basis, layers=own.layers).stating(
         "estimated" if sizes.may_share_blocks else basis,
         params=params,

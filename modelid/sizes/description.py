@@ -74,7 +74,7 @@ class Description:
         structure, ops, sizes = self.structure, self.ops, self.sizes
         is_partial = structure.gap or not ops.counted or structure.trace.top_rows_only
         is_hidden = sizes.hidden_experts or ops.opaque_inputs or _lacks_feed_forward(ops, sizes)
-        return sizes.params > 0 and not (is_partial or is_hidden)
+        return sizes.params > _unread_operands(structure) and not (is_partial or is_hidden)
 
     @property
     def serves_text(self) -> bool:
@@ -90,7 +90,7 @@ class Description:
     def is_cut(self) -> bool:
         """Whether its counts are those of no whole passes, and so no checkpoint's."""
         structure = self.structure
-        return structure.gap in (Gap.WINDOW, Gap.UNEVEN) or (
+        return structure.gap in (Gap.WINDOW, Gap.UNEVEN, Gap.SKIPPED) or (
             structure.trace.truncated and not structure.steps
         )
 
@@ -170,6 +170,15 @@ def _lacks_feed_forward(ops: CanonicalOps, sizes: Sizes) -> bool:
     layers = sum(weight.calls for weight in ops.weights if weight.kind != "embedding")
     is_unseen = not (sizes.ffn or ops.of_kind("experts")) and (ops.has("silu") or ops.has("gelu"))
     return layers < (_LAYERS_OF_A_BLOCK if is_unseen else 1) * attention_calls(ops.attention)
+
+
+def _unread_operands(structure: Structure) -> int:
+    """The elements that batched products outside attention read, where nothing tells weights from data."""
+    ops = structure.ops
+    if ops.attention or structure.depth or ops.gradients:
+        return 0
+    # A square result compares activations with each other.
+    return sum(p.batch * p.inner * p.columns for p in ops.products if p.rows != p.columns)
 
 
 def _with_ops(tower: Tower, ops: CanonicalOps) -> Tower:

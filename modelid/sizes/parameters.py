@@ -37,7 +37,7 @@ def count_params(ops: CanonicalOps, sizes: Sizes, reapplied: int = 0) -> None:
         elif _is_over_vocabulary(weight, sizes):
             over_vocabulary.append((weight, copies if ops.one_pass else 1))
         elif weight.kind == "linear" and weight.shape in data:
-            doubtful += copies * weight.size
+            doubtful += copies * weight.size * (not ops.gradients)
         else:
             dense += copies * weight.size * (1 if weight.shape[0] == sizes.experts else sizes.tensor_parallel)
     fewest, likely, most = (sizes.tensor_parallel * n for n in _vocabulary_sizes(over_vocabulary, ops, sizes))
@@ -160,11 +160,17 @@ def _time_steps(ops: CanonicalOps, uses: list[int], passes: int) -> int:
 
 def _products_of_data(ops: CanonicalOps) -> list[WeightCall]:
     """Where layers are called as layers, a bare product more likely multiplies two activations."""
-    layers = [weight for weight in ops.of_kind("linear") if weight.forward]
-    bare = [weight for weight in ops.of_kind("linear") if not weight.forward]
-    is_plain = not (ops.attention or ops.has("attention") or ops.has("kv_cache") or ops.training)
-    has_layer_ops = any(row.name == "aten::linear" for row in ops.rows.get("matmul", ()))
-    return bare if is_plain and has_layer_ops and len(layers) > len(bare) else []
+    linears = ops.of_kind("linear")
+    if ops.attention or ops.has("attention") or ops.has("kv_cache"):
+        return []
+    if not any(row.name == "aten::linear" for row in ops.rows.get("matmul", ())):
+        return []
+    if ops.training:
+        # A weight would have got a gradient, or be a frozen layer.
+        layers = {call.shape for call in ops.calls if call.level == "linear"}
+        return [w for w in linears if ops.gradients and w.shape not in layers and not _gradients_of(w, ops)]
+    bare = [weight for weight in linears if not weight.forward]
+    return bare if 2 * len(bare) < len(linears) else []
 
 
 def _flat_tables(ops: CanonicalOps) -> int:

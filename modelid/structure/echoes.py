@@ -34,11 +34,12 @@ def twins_of_end(run: Segment, steps: Steps) -> list[int]:
     offsets = [max(map(run.word[: last.stop].rfind, "WX")) if last.kind == "experts" else last.start]
     # Of two ops that end together, the inner one started later.
     by_end = events[np.lexsort((-events, steps.order.end[events]))]
-    # What opens a block is the same after a new kind of block. A norm and one matmul alone are any model's end.
+    # What opens a block is the same after a new kind of block. Any model may end with a norm and a matmul.
     norm = max(map(run.word.rfind, "NR"))
     offsets += [norm] if norm >= last.stop and not (run.word[-1] == "W" and by_end[-1] == marks[-1]) else []
     # A file that was cut short has the ops that had started, with or without those inside them.
-    for ordered in (by_end, events):
+    is_enclosed = by_end[-1] < marks[last.start]
+    for ordered in (by_end,) if is_enclosed else (by_end, events):
         text = _spelled(ordered, steps)
         for mark in marks.take(offsets, mode="clip"):
             tail = text[int(np.argmax(ordered == mark)) :]

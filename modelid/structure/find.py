@@ -11,7 +11,7 @@ from modelid.ops.layouts import Layouts
 from modelid.structure.counted import structures_in_counts
 from modelid.structure.cut_ops import without_cut_ops
 from modelid.structure.hidden_weights import lacks_shapes
-from modelid.structure.model import Structure
+from modelid.structure.model import Gap, Structure
 from modelid.structure.tallied import PublishedStacks, TraceTally, structure_in_tally, tally_trace
 from modelid.trace import Trace
 from modelid.trace.timeline_builder import READ_BY_COUNTS
@@ -26,10 +26,12 @@ def find_structures(
     """
     ops = canonicalize(without_cut_ops(without_dispatch_records(trace), layouts), layouts)
     if not lacks_shapes(ops):
-        return _in_order(ops, layouts, None) or structures_in_counts(ops, layouts)
+        return list(
+            map(_minding_layer_drop, _in_order(ops, layouts, None) or structures_in_counts(ops, layouts))
+        )
     tallied = tally_trace(ops.trace, layouts)
     found = _in_order(ops, layouts, tallied) or [structure_in_tally(ops, tallied, published)]
-    return [_without_matmuls(each) for each in found] if tallied.hides_matmuls else found
+    return list(map(_without_matmuls if tallied.hides_matmuls else _minding_layer_drop, found))
 
 
 def _in_order(ops: CanonicalOps, layouts: Layouts, tallied: TraceTally | None) -> list[Structure]:
@@ -56,6 +58,19 @@ def _in_order(ops: CanonicalOps, layouts: Layouts, tallied: TraceTally | None) -
         return [replace(each, mixers=round(each.mixers * growth)) for each in found]
     ops.trace = dataclasses.replace(trace, warnings=(*trace.warnings, READ_BY_COUNTS))
     return []
+
+
+def _minding_layer_drop(structure: Structure) -> Structure:
+    """With a gap if a pass drew lots for more blocks than it ran. A draw is a number that is then tested."""
+    if structure.gap or not structure.ops.training:
+        return structure
+    rows = structure.trace.rows
+    draws = min(
+        sum(row.calls for row in rows if row.name == name) for name in ("aten::rand", "aten::is_nonzero")
+    )
+    passes = min((len(network.runs) for network in structure.networks), default=structure.passes or 0)
+    ran = passes * sum(tower.depth or 0 for tower in structure.towers)
+    return replace(structure, gap=Gap.SKIPPED) if ran < draws < 2 * ran else structure
 
 
 def _without_matmuls(structure: Structure) -> Structure:

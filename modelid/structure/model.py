@@ -35,6 +35,7 @@ class Gap(Enum):
     UNEVEN = (
         "no number of passes and blocks explains the layers' calls, so the model's size is not established"
     )
+    SKIPPED = "training skipped some blocks at random, so the trace shows only some layers"
     CROWDED = "the trace has over 256 networks or 2,000 kinds of layer, which are too many to tell apart"
 
 

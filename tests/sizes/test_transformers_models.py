@@ -1,4 +1,4 @@
-"""Sizes of transformers' models in which two different things happen to have one shape."""
+"""Sizes of transformers' models whose traces are easy to misread."""
 
 from dataclasses import replace
 
@@ -112,3 +112,11 @@ def test_short_convolutions_among_attention_make_a_hybrid(predictor):
     model = built("lfm2", "ForCausalLM", **TEXT | BLOCKS, num_key_value_heads=2, layer_types=kinds)
     found = predictor.identify(record(lambda: model(IDS), shapes=False))
     assert (found.architecture.value, found.architecture.confidence > 0.9) == ("Hybrid", True)
+
+
+@pytest.mark.parametrize(("rate", "layers"), [(0.0, 8), (0.3, None)])
+def test_blocks_that_training_skips_at_random_are_not_a_shallower_model(predictor, rate, layers):
+    options = {"hidden_size": 64, "num_attention_heads": 4, "ffn_dim": 160, "word_embed_proj_dim": 64}
+    model = built("opt", "ForCausalLM", **TEXT | options, num_hidden_layers=8, layerdrop=rate).train()
+    found = in_order_and_as_counts(predictor, lambda: model(IDS, labels=IDS).loss.backward())
+    assert [(sizes.layers, bool(sizes.params)) for sizes in found] == [(layers, bool(layers))] * 2
