@@ -137,7 +137,7 @@ def _with_facts(result: Geometry, description: Description, *, is_pipeline: bool
         # Ranks keep copies of a KV head when there are too few to share out.
         "kv_heads": 0 if sizes.kv_heads == 1 < ranks else ranks,
         "ffn": 1 if is_whole_expert else sizes.tensor_parallel,
-        "vocab": 0 if is_pipeline else sizes.tensor_parallel,
+        "vocab": 0 if is_pipeline else sizes.vocab_ranks,
     }
     shows_ranks = sizes.attention or ranks > 1 or not ops.has("collective")
     whole = {name: (size or 0) * factors.get(name, 1) for name, size in exact.items()}

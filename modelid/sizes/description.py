@@ -16,6 +16,7 @@ from modelid.ops.op_counts import op_calls
 from modelid.ops.tally import Tally
 from modelid.sizes.check import checked_facts, is_convolutional
 from modelid.sizes.facts import Facts
+from modelid.sizes.parallel import sums_hidden_states
 from modelid.sizes.parameters import count_params
 from modelid.sizes.widths import Sizes, linears_in, measure_widths, stem_of
 from modelid.structure.model import FEED_FORWARD, MIXER, TOKENS, Gap, Structure, Tower
@@ -74,7 +75,11 @@ class Description:
         structure, ops, sizes = self.structure, self.ops, self.sizes
         is_partial = structure.gap or not ops.counted or structure.trace.top_rows_only
         is_hidden = sizes.hidden_experts or ops.opaque_inputs or _lacks_feed_forward(ops, sizes)
-        return sizes.params > _unread_operands(structure) and not (is_partial or is_hidden)
+        # Without attention, nothing shows how many ranks share the layers.
+        is_share = (
+            sizes.tensor_parallel == 1 and not ops.attention and sums_hidden_states(ops, sizes.hidden or 0)
+        )
+        return sizes.params > _unread_operands(structure) and not (is_partial or is_hidden or is_share)
 
     @property
     def serves_text(self) -> bool:

@@ -3,7 +3,7 @@
 import re
 from math import log2
 
-from modelid.ops.calls import operand_at
+from modelid.ops.calls import WeightCall, operand_at, shape_at
 from modelid.ops.canonical import CanonicalOps
 
 # Runtimes pad a vocabulary by less than this before they split it.
@@ -26,6 +26,25 @@ def tensor_parallel(ops: CanonicalOps, hidden: int, width: int, vocab: int | Non
     return min(estimate, world) if world > 1 else estimate
 
 
+def vocabulary_ranks(ops: CanonicalOps, vocab: int, ranks: int) -> int:
+    """How many of the ranks that share out the blocks also share out a table with so many rows on each."""
+    if ops.of_kind("embedding") and ops.trace.header.profiler == "jax":
+        # Its reader gives a table's whole shape.
+        return 1
+    is_whole_beside_head = any(is_split_head(w, vocab, ranks) for w in ops.weights)
+    is_sampled_alone = _sampled_widths(ops, ("sampling",)) == {vocab} and not _gathers(ops)
+    return 1 if is_whole_beside_head or is_sampled_alone else ranks
+
+
+def is_split_head(weight: WeightCall, vocab: int, ranks: int) -> bool:
+    """Whether it is one rank's share of the head, beside a whole table with so many rows."""
+    return weight.kind == "linear" and ranks > 1 and weight.shape[0] * ranks == vocab
+
+
+def _gathers(ops: CanonicalOps) -> bool:
+    return any("gather" in row.name.lower() for row in ops.rows.get("collective", ()))
+
+
 def _shown_degrees(ops: CanonicalOps, hidden: int, vocab: int | None) -> set[int]:
     """The degrees that the trace's own facts allow, from the surest of them; none if it has no such fact."""
     groups = _groups_that_sum(ops, hidden)
@@ -33,7 +52,7 @@ def _shown_degrees(ops: CanonicalOps, hidden: int, vocab: int | None) -> set[int
         return groups
     if vocab and ops.may_be_sharded and (gathered := _by_logits(ops, vocab)):
         return gathered
-    if not groups and not _sums_hidden_states(ops, hidden):
+    if not groups and not sums_hidden_states(ops, hidden):
         return set()
     header = ops.trace.header
     whole = header.world_size or 16
@@ -50,18 +69,26 @@ def _groups_that_sum(ops: CanonicalOps, hidden: int) -> set[int]:
     }
 
 
-def _sums_hidden_states(ops: CanonicalOps, hidden: int) -> bool:
+def sums_hidden_states(ops: CanonicalOps, hidden: int) -> bool:
+    """Whether ranks add up their parts of a layer's output, in inference."""
     shapes = {weight.shape for weight in ops.weights}
-    summed = (operand_at(row, 0) for row in ops.rows.get("collective", ()) if _SUMMING.search(row.name))
-    return not ops.training and any(x and x.shape[1:] == (hidden,) and x.shape not in shapes for x in summed)
+    sums = [row for row in ops.rows.get("collective", ()) if _SUMMING.search(row.name)]
+    states = [row for row in sums if (x := shape_at(row, 0))[1:][-1:] == (hidden,) and x not in shapes]
+    # A table alone may be split, as under full sharding, and then each lookup is summed.
+    lookups = max((row.calls for row in ops.rows.get("embedding", ())), default=0)
+    return not ops.training and sum(row.calls for row in states) > lookups
 
 
 def _by_logits(ops: CanonicalOps, vocab: int) -> set[int]:
     """Sampling sees the whole vocabulary, gathered from each rank's share of the head."""
-    scores = (operand_at(row, 0) for kind in ("sampling", "softmax") for row in ops.rows.get(kind, ()))
-    widths = {x.shape[-1] for x in scores if x and len(x.shape) == 2}
+    widths = _sampled_widths(ops, ("sampling", "softmax"))
     degrees = {-(-width // vocab) for width in widths if -width % vocab < min(_MOST_PADDING, vocab // 8)}
     return {ranks for ranks in degrees if 2 <= ranks <= 64}
+
+
+def _sampled_widths(ops: CanonicalOps, kinds: tuple[str, ...]) -> set[int]:
+    scores = (operand_at(row, 0) for kind in kinds for row in ops.rows.get(kind, ()))
+    return {x.shape[-1] for x in scores if x and len(x.shape) == 2}
 
 
 def _by_widths(ops: CanonicalOps, hidden: int, width: int) -> int:

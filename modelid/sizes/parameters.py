@@ -1,10 +1,12 @@
 """Count a model's parameters, within a range where weights may be shared."""
 
 from collections import Counter
+from dataclasses import replace
 from math import gcd, prod
 
 from modelid.ops.calls import WeightCall, shape_at
 from modelid.ops.canonical import CanonicalOps
+from modelid.sizes.parallel import is_split_head
 from modelid.sizes.widths import Sizes
 from modelid.trace import Shape
 
@@ -34,13 +36,15 @@ def count_params(ops: CanonicalOps, sizes: Sizes, reapplied: int = 0) -> None:
             routed += copies * ranks * stack * prod(weight.shape[1:])
         elif weight.kind == "linear" and weight.shape in looped:
             routed += looped[weight.shape] * weight.size * sizes.tensor_parallel
+        elif is_split_head(weight, sizes.vocab or 0, sizes.tensor_parallel):
+            over_vocabulary.append((replace(weight, shape=(sizes.vocab or 0, weight.shape[1])), 1))
         elif _is_over_vocabulary(weight, sizes):
             over_vocabulary.append((weight, copies if ops.one_pass else 1))
         elif weight.kind == "linear" and weight.shape in data:
             doubtful += copies * weight.size * (not ops.gradients)
         else:
             dense += copies * weight.size * (1 if weight.shape[0] == sizes.experts else sizes.tensor_parallel)
-    fewest, likely, most = (sizes.tensor_parallel * n for n in _vocabulary_sizes(over_vocabulary, ops, sizes))
+    fewest, likely, most = (sizes.vocab_ranks * n for n in _vocabulary_sizes(over_vocabulary, ops, sizes))
     rest = max(dense + routed + _flat_tables(ops), _trained_size(ops, sizes) - likely)
     if sizes.layers and sizes.layers > 1 and _may_share_blocks(ops, sizes):
         sizes.may_share_blocks = True

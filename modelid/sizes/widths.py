@@ -9,7 +9,7 @@ from modelid.ops.attention import attention_calls
 from modelid.ops.calls import MOST_STEM_CHANNELS, AttentionCall, WeightCall
 from modelid.ops.canonical import CanonicalOps
 from modelid.ops.experts import INFERRED
-from modelid.sizes.parallel import tensor_parallel
+from modelid.sizes.parallel import tensor_parallel, vocabulary_ranks
 from modelid.structure.blocks import ATTENTION
 from modelid.structure.layer import TALLEST_SIDE_TABLE
 from modelid.structure.model import FEED_FORWARD, MIXER, OUTSIDE, STATE, Tower
@@ -26,6 +26,7 @@ class Sizes:
 
     Attributes:
         ffn: The width of the dense feed-forward layers; `expert_ffn` is that of one routed expert.
+        vocab_ranks: The ranks that share out the vocabulary: `tensor_parallel`, or 1 if each has all of it.
         passes: Forward passes in the weights' counts.
         params: All ranks' weights, each counted as often as one pass uses it (once, without counts).
         shows_passes: The trace holds a layer that runs once a pass, so passes and depth can be told apart.
@@ -48,6 +49,7 @@ class Sizes:
     top_k: int | None = None
     hidden_experts: bool = False
     tensor_parallel: int = 1
+    vocab_ranks: int = 1
     passes: int = 1
     shows_passes: bool = False
     layers: int | None = None
@@ -83,6 +85,7 @@ def measure_widths(tower: Tower, ranks: int | None = None) -> Sizes:
     _measure_vocabulary(tower, sizes)
     width = _attention_width(ops, sizes)
     sizes.tensor_parallel = ranks or tensor_parallel(ops, sizes.hidden or 0, width, sizes.vocab)
+    sizes.vocab_ranks = vocabulary_ranks(ops, sizes.vocab or 0, sizes.tensor_parallel)
     # Between its matmuls, a rank's slice of each expert looks like a whole expert.
     sizes.hidden_experts |= sizes.tensor_parallel > 1 and any(w.level == INFERRED for w in ops.weights)
     return sizes

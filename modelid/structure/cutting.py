@@ -54,8 +54,13 @@ def _heads(steps: Steps) -> set[WeightedOp]:
     tables = set({shape[1]: shape for shape in by_height}.values())
     tables |= {shape for shape in by_height if shape[0] > TALLEST_SIDE_TABLE}
 
+    # Ranks may share out the head, but not the table.
+    shares = {
+        (rows // ranks, width) for rows, width in tables if rows > TALLEST_SIDE_TABLE for ranks in (2, 4, 8)
+    }
+
     def is_head(layer: WeightedOp) -> bool:
-        if layer.shapes[0] in tables:
+        if layer.shapes[0] in tables or (layer.shapes[0] in shares and calls[layer] <= min(calls.values())):
             return layer.outputs % layer.inputs > 0 or layer.outputs > TALLEST_SIDE_TABLE
         others = (calls[other] for other in linears if other != layer and layer.inputs in other.widths)
         return _is_vocabulary_wide(layer) and calls[layer] < min(others, default=calls[layer] + 1)

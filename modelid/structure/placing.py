@@ -37,7 +37,8 @@ def stream_width(weights: Sequence[WeightCall]) -> int | None:
             layers[width] += 1
     most = max(work.values(), default=0)
     busy = [width for width in work if work[width] >= 0.8 * most]
-    return max(busy, key=lambda width: (layers[width], -width), default=None)
+    looked_up = {width for _, width in tables}
+    return max(busy, key=lambda width: (layers[width], width in looked_up, -width), default=None)
 
 
 def place_weights(ops: CanonicalOps, passes: int | None, *, reads_tokens: bool) -> Placing:

@@ -200,10 +200,8 @@ class _Ends:
         tail, rest = _comparable(word[start:]), _comparable(word[blocks.spans[-1][1] :])
         is_block_layer = not run.shows_widths or run.calls[-1] in run.calls[:-1]
         if not last.feed_forward and all(block.feed_forward for block in earlier):
-            # Its second layer may be the first router.
-            return (is_block_layer or tail.count("W") <= 2) and any(
-                gap.startswith(tail) for gap in self._gaps
-            )
+            is_first_router = tail.count("W") <= 2 and run.layers[-1].outputs < run.layers[-1].inputs
+            return (is_block_layer or is_first_router) and any(gap.startswith(tail) for gap in self._gaps)
         if last.feed_forward == "experts" and all(block.norm for block in earlier) and not rest:
             return True
         # Without shapes, a norm and two matmuls may as well be a head.

@@ -12,6 +12,7 @@ from modelid.readers.streams.stream import ByteStream
 from modelid.support.files import write_atomically
 
 _CHECKOUT = Path(__file__).parents[2]
+RECORDED = _CHECKOUT / "tests" / "readers" / "profilers" / "recorded"
 _FIXTURES = {
     "encoder-int8.json.gz": "onnxruntime/fused-encoder-a@dynamic-int8",
     "decoder-int4.json.gz": "onnxruntime/fused-decoder-a@block-int4",
@@ -29,7 +30,7 @@ _FIXTURES = {
 }
 
 
-def _without_machine(profile: bytes) -> bytes:
+def without_machine(profile: bytes) -> bytes:
     """The host's name, source paths and stacks are in planes and fields that the reader does not declare."""
     kept = [parse("Plane", data) for _, data in planes(ByteStream([profile]))]
     for plane in kept:
@@ -58,9 +59,8 @@ def _drop_compilation(plane: Any) -> None:
 def main(cache: Path) -> None:
     for name, source in _FIXTURES.items():
         profile = gzip.decompress((cache / f"{source}.gz").read_bytes())
-        profile = _without_machine(profile) if ".xplane" in name else profile
-        target = _CHECKOUT / "tests" / "readers" / "profilers" / "recorded" / name
-        write_atomically(target, gzip.compress(profile, mtime=0))
+        profile = without_machine(profile) if ".xplane" in name else profile
+        write_atomically(RECORDED / name, gzip.compress(profile, mtime=0))
 
 
 if __name__ == "__main__":

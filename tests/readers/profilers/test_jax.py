@@ -217,3 +217,18 @@ def test_the_size_of_the_batches_of_events_does_not_matter(monkeypatch):
     whole = read(RECORDED / "gru.xplane.pb.gz")
     monkeypatch.setattr(wire, "_BATCH_BYTES", 100)
     assert everything(read(RECORDED / "gru.xplane.pb.gz")) == everything(whole)
+
+
+@pytest.mark.parametrize(
+    ("name", "ranks"), [("fully-sharded", 1), ("tensor-parallel", 4), ("tensor-parallel-blocks", 4)]
+)
+def test_one_device_of_four_gives_the_whole_model(predictor, name, ranks):
+    sizes = predictor.identify(recorded(name)).geometry
+    assert (sizes.vocab, sizes.ffn, sizes.heads, sizes.layers) == (8000, 896, 8, 3)
+    tied = 3 * (4 * 256 + 2 * 896) * 256 + 8000 * 256
+    assert (sizes.params_range, sizes.tensor_parallel) == ((tied, tied + 8000 * 256), ranks)
+
+
+def test_the_parameters_splits_give_the_ranks_where_no_attention_does(predictor):
+    sizes = predictor.identify(recorded("tensor-parallel-without-attention")).geometry
+    assert (sizes.hidden, sizes.ffn, sizes.tensor_parallel) == (256, 896, 4)

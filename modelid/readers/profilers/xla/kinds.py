@@ -51,7 +51,8 @@ def kind_of(instruction: Any, operand: Value, operand_opcode: bytes) -> str | No
     """
     opcode, name = instruction.opcode, instruction.metadata.op_name
     if opcode.startswith(_COLLECTIVES):
-        return None if opcode.endswith(b"-done") else "collective"
+        kind = "all_reduce" if opcode.startswith(b"all-reduce") else "collective"
+        return None if opcode.endswith(b"-done") else kind
     if function := _FUNCTION.search(name):
         return _OF_FUNCTION[function[1]]
     primitive = name.rpartition(b"/")[2].partition(b"[")[0]

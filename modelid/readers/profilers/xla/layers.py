@@ -4,7 +4,7 @@ import re
 from math import isqrt, prod
 from typing import Any, NamedTuple
 
-from modelid.readers.profilers.graph_ops import GraphOps, GraphTensor
+from modelid.readers.profilers.graph_ops import GraphOps, GraphTensor, checked
 from modelid.readers.profilers.xla.values import HALVES, Origin, Scores, Value
 from modelid.trace import OpRow, Shape
 
@@ -142,13 +142,14 @@ def convolution(axes: Any, x: Value, weight: Value, sides: tuple[GraphTensor, Gr
 
 
 def lookup(table: Value, shape: Shape, result: GraphTensor) -> OpRow | None:
-    """The embedding or gather op for a gather of a matrix's whole rows; None for any other."""
+    """The embedding or gather op for a gather of a matrix's whole rows, with all devices' rows; else None."""
     widths = [size for size in result.shape if size > 1][-1:]
     if len(shape) != 2 or widths != [shape[1]] or not table.tensor.dtype:
         return None
     if table.origin < Origin.DERIVED:
         return HLO.op("gather", GraphTensor(table.tensor.dtype, shape))
-    return HLO.embedding(GraphTensor(table.tensor.dtype, shape), result.size // shape[1])
+    whole = checked(table.tensor.dtype, table.whole if len(table.whole) == 2 else shape)
+    return HLO.embedding(whole, result.size // shape[1])
 
 
 def attention(scores: Scores, exponent: GraphTensor) -> OpRow | None:

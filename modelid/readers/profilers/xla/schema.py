@@ -33,8 +33,10 @@ _MESSAGES = {
     "Instruction": (
         "name 1 bytes, opcode 2 bytes, shape 3 Shape, metadata 7 Origin, parameter_number 9 int64, "
         "tuple_index 13 int64, convolution 16 ConvolutionAxes, custom_call_target 28 bytes, dot 30 DotAxes, "
-        "id 35 int64, operand_ids 36 int64*, called_computation_ids 38 int64*, backend_config 43 bytes"
+        "id 35 int64, operand_ids 36 int64*, called_computation_ids 38 int64*, "
+        "sharding 40 Sharding, backend_config 43 bytes"
     ),
+    "Sharding": "tiles 3 int64*",
     "Origin": "op_name 2 bytes",
     "Shape": "element_type 2 int32, dimensions 3 int64*, tuple_shapes 4 Shape*",
     "DotAxes": "left_inner 1 int64*, right_inner 2 int64*, left_batch 3 int64*, right_batch 4 int64*",

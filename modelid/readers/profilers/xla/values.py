@@ -11,6 +11,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 from modelid.readers.profilers.graph_ops import INT4, INT8, GraphTensor, checked
+from modelid.trace import Shape
 
 # fmt: off
 _DTYPES = {
@@ -68,6 +69,7 @@ class Value(NamedTuple):
         tokens: The rows of the last linear layer before it.
         reused: Each turn of the enclosing loop sees the same value.
         factors: An activation and a weight that were multiplied, and the matmul that a sum would complete.
+        whole: The shape over all devices of the parameter that it is a copy of, if they share that out.
     """
 
     tensor: GraphTensor
@@ -78,6 +80,7 @@ class Value(NamedTuple):
     reused: bool = False
     scores: Scores | None = None
     factors: "tuple[Value, Value, tuple[int, int, int]] | None" = None
+    whole: Shape = ()
 
     @property
     def is_matrix(self) -> bool:
@@ -98,9 +101,14 @@ def stored(instruction: Any, serial: int) -> Value:
         return Value(tensor, Origin.TRIVIAL, serial)
     # A parameter has the name of the Python function's argument, and its path in that.
     name = instruction.metadata.op_name
+    origin = Origin.DERIVED if _NAMED_AS_BATCH.match(name) else Origin.PARAMETER
     if instruction.opcode == b"constant" or _NAMED_AS_WEIGHT.search(name):
-        return Value(tensor, Origin.WEIGHT, serial)
-    return Value(tensor, Origin.DERIVED if _NAMED_AS_BATCH.match(name) else Origin.PARAMETER, serial)
+        origin = Origin.WEIGHT
+    # Further tiles are copies.
+    whole = tuple(
+        size * max(tiles, 1) for size, tiles in zip(tensor.shape, instruction.sharding.tiles, strict=False)
+    )
+    return Value(tensor, origin, serial, whole=whole)
 
 
 def moved(value: Value, result: GraphTensor) -> Value:

@@ -39,7 +39,8 @@ def read_xplane(stream: ByteStream) -> Trace:
             (device if name.startswith(b"/device") else host).add_plane(StreamedPlane(data))
     ran = {key: starts for key, starts in (device.starts or host.starts).items() if key in programs}
     builder = TraceBuilder()
-    _add_runs(builder, [_Program(parse("Hlo", programs[key]).module, ran[key]) for key in sorted(ran)])
+    read = [_Program(parse("Hlo", programs[key]).module, ran[key]) for key in sorted(ran)]
+    _add_runs(builder, read)
     if builder.is_empty:
         if device.kernels.has_kernels:
             return device.kernels.build()
@@ -47,7 +48,9 @@ def read_xplane(stream: ByteStream) -> Trace:
             raise ModelIdError(_why_empty(bool(programs)))
         # Programs of integers alone are a workload too.
         builder.add_op(HLO.op("arithmetic").name, (), (), len(ran))
-    builder.header = Header("jax")
+    builder.header = Header(
+        "jax", group_sizes=tuple(sorted({size for each in read for size in each.group_sizes}))
+    )
     return builder.build()
 
 
@@ -103,7 +106,12 @@ def _programs(plane: Any) -> dict[int, bytes]:
 
 class _Program:
     def __init__(self, module: Any, events: Starts) -> None:
-        entry = (each for each in module.computations if each.id == module.entry_computation_id)
+        entry = [each for each in module.computations if each.id == module.entry_computation_id]
+        # The devices along each axis of the mesh that some parameter is split over.
+        splits = (
+            own.sharding.tiles[: len(own.shape.dimensions)] for each in entry for own in each.instructions
+        )
+        self.group_sizes = {size for tiles in splits for size in tiles if size > 1}
         outermost = {instruction.name for each in entry for instruction in each.instructions}
         # An instruction outside all loops runs once in each run, though it may launch a kernel repeatedly.
         once = [starts for (name, _), starts in events.items() if name in outermost] or list(events.values())
