@@ -12,6 +12,7 @@ from typing import Any
 import msgspec
 
 from modelid.bundle.folded_order import decode_order, encode_order
+from modelid.bundle.manifest import FormatNumber
 from modelid.errors import ModelIdError
 from modelid.trace import Collective, Header, KernelUse, Launch, OpRow, Trace
 from modelid.trace.timeline import Item, Timeline
@@ -73,10 +74,6 @@ class _Record(msgspec.Struct, omit_defaults=True):
     header: Header | None = None
     collectives: list[tuple[Collective, int]] = []
     top_rows_only: bool = False
-
-
-class _Version(msgspec.Struct):
-    format: int
 
 
 def _frozen(dims: Any) -> Any:
@@ -176,7 +173,8 @@ def unpack_captures(packed: bytes, path: Path) -> list[Capture]:
     """The captures in the content of a file. `path` names it in errors."""
     try:
         lines = lzma.decompress(packed)
-        if any(line.format > CORPUS_FORMAT for line in msgspec.json.Decoder(_Version).decode_lines(lines)):
+        numbers = msgspec.json.Decoder(FormatNumber).decode_lines(lines)
+        if any(line.format > CORPUS_FORMAT for line in numbers):
             raise ModelIdError(f"{path}: written by a newer modelid; upgrade modelid to read it")
         return list(map(_decode, msgspec.json.Decoder(_Record).decode_lines(lines)))
     except (TypeError, lzma.LZMAError, msgspec.DecodeError) as error:

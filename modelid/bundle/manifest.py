@@ -19,6 +19,12 @@ BACKGROUND = "background.npz"
 ErrorCurve = Iterable[tuple[float, float]]
 
 
+class FormatNumber(msgspec.Struct):
+    """All that a stored record is sure to have, whichever release wrote it."""
+
+    format: int
+
+
 class Given(msgspec.Struct, frozen=True, kw_only=True):
     """What lasts, in bundles of every format. With the captures, it is enough to derive all the rest.
 

@@ -24,6 +24,7 @@ from modelid.bundle.manifest import (
     CATALOG,
     MANIFEST,
     OWN_CAPTURES,
+    FormatNumber,
     Given,
     Manifest,
     checksum_of,
@@ -49,10 +50,6 @@ if TYPE_CHECKING:
     from modelid.bundle.captures import Capture
 
 _WITHOUT_SHAPES, _HEAD, _INPUTS = "without_shapes", "head", "inputs"
-
-
-class _Version(msgspec.Struct):
-    format: int
 
 
 def bundle_files(bundle: Bundle, own_captures: bytes | None = None) -> dict[str, bytes]:
@@ -107,7 +104,7 @@ def read_given(folder: Path) -> Given:
     """The lasting part of the manifest of a bundle of any format."""
     with refusing(folder):
         text = (folder / MANIFEST).read_bytes()
-        if (version := msgspec.json.decode(text, type=_Version).format) > BUNDLE_FORMAT:
+        if (version := msgspec.json.decode(text, type=FormatNumber).format) > BUNDLE_FORMAT:
             cause = f"format {version}; this release reads up to {BUNDLE_FORMAT}"
             raise ModelIdError(f"{folder}: made by a newer modelid ({cause}); upgrade modelid")
         return msgspec.json.decode(text, type=Given)

@@ -13,6 +13,7 @@ from typing import Any
 from modelid import readers
 from modelid.catalog import Checkpoint, find_checkpoint, shipped_catalog
 from modelid.errors import ModelIdError
+from modelid.readers.foreign import TRACE_KEYS, has_trace_keys
 from modelid.support.files import scratch_folder
 from modelid.support.text import printable
 from modelid.support.user_files import decode, parse_json_object, read_text
@@ -22,12 +23,11 @@ Compared = readers.Source | Mapping[str, Any]
 
 _LARGEST_CONFIG = 4 << 20
 # Any one marks a JSON object as a trace, or as another profiler's.
-_TRACE_KEYS = {"traceEvents", "nodes", "rocprofiler-sdk-tool"}
 
 
 def resolve(operand: Compared, own: Sequence[Checkpoint]) -> Trace | Checkpoint:
     """The trace, or the description of a model, that an argument of `compare` stands for."""
-    if isinstance(operand, Mapping) and not _TRACE_KEYS & operand.keys():
+    if isinstance(operand, Mapping) and not TRACE_KEYS & operand.keys():
         return _spooled(json.dumps(dict(operand), default=str).encode(), "config")
     if isinstance(operand, bytes) or hasattr(operand, "read"):
         return _spooled(operand, readers.label_of(operand))
@@ -78,10 +78,11 @@ def _is_config(path: Path) -> bool:
 
 def _is_config_text(text: str) -> bool:
     try:
-        return not _TRACE_KEYS & parse_json_object(text).keys()
+        parse_json_object(text)
     except ModelIdError:
         # Read as a config, a damaged one gets the better message.
-        return '"model_type"' in text and not any(f'"{key}"' in text for key in _TRACE_KEYS)
+        return '"model_type"' in text and not has_trace_keys(text)
+    return not has_trace_keys(text)
 
 
 def _described(path: Path) -> Checkpoint:

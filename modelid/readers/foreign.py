@@ -84,3 +84,12 @@ def describe(head: bytes, file_name: str) -> str | None:
 def is_binary(head: bytes) -> bool:
     """Whether the first kilobyte has a control byte that text would not have."""
     return _CONTROL_BYTE.search(head, 0, 1024) is not None
+
+
+# The keys that profilers write in JSON, and no model's config does.
+TRACE_KEYS = frozenset({"traceEvents", "schemaVersion", "nodes", "ph", "rocprofiler-sdk-tool"})
+
+
+def has_trace_keys(text: str) -> bool:
+    """Whether JSON, or its start, has one of `TRACE_KEYS`."""
+    return bool(re.search(rf'"(?:{"|".join(TRACE_KEYS)})"\s*:', text))

@@ -13,7 +13,8 @@ from modelid.routing.profiles.model_names import ModelName
 from modelid.routing.profiles.profile import Doubt, Profile
 from modelid.routing.profiles.readings import Benchmark, Reading, effective_items, same_setup
 from modelid.routing.scoring.uncertainty import beyond_chance
-from modelid.routing.wording import listed, with_items
+from modelid.routing.wording import with_items
+from modelid.support.text import listed
 
 # Sampling and batching move a score a little even on the same items.
 _LEAST_SWING = 0.05

@@ -1,15 +1,10 @@
 """How numbers and lists are written in the report's sentences."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from modelid.routing.profiles.readings import Reading
 from modelid.routing.scoring.uncertainty import Estimate
-from modelid.support.text import counted
-
-
-def listed(items: Iterable[str], conjunction: str = "and") -> str:
-    *rest, last = items
-    return f"{', '.join(rest)} {conjunction} {last}" if rest else last
+from modelid.support.text import counted, listed
 
 
 def some_of(items: Sequence[str], most: int = 5) -> str:

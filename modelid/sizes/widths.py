@@ -13,7 +13,7 @@ from modelid.sizes.parallel import tensor_parallel, vocabulary_ranks
 from modelid.structure.blocks import ATTENTION
 from modelid.structure.layer import TALLEST_SIDE_TABLE
 from modelid.structure.model import FEED_FORWARD, MIXER, OUTSIDE, STATE, Tower
-from modelid.structure.placing import stream_width
+from modelid.structure.placing import router_width, stream_width
 
 _SMALLEST_VOCABULARY = 1000
 # Latent attention decodes with wider "heads", which are its cache's rows and are often padded in number.
@@ -179,17 +179,10 @@ def _kv_proposals(
 def _measure_experts(tower: Tower, sizes: Sizes) -> None:
     ops, stacks = tower.ops, tower.ops.of_kind("experts")
     held = {stack.shape[0] for stack in stacks}
-    narrow = [
-        w for w in linears_in(tower, FEED_FORWARD) if w.shape[1] == sizes.hidden and 2 <= w.shape[0] <= 1024
-    ]
-    # A router is ranked; else it has an output for each expert of each rank.
-    routers = [w for w in narrow if w.shape[0] in ops.router_widths] or [
-        w for w in narrow if ops.has("moe") and w.shape[0] % min(held, default=1) == 0 and w.shape[0] <= 512
-    ]
-    counts = {router.shape[0] for router in routers}
-    sizes.experts = min(counts & held or counts or held, default=None)
+    fed = linears_in(tower, FEED_FORWARD)
+    sizes.experts = router_width(ops, (w.shape for w in fed), sizes.hidden) or min(held, default=None)
     sizes.top_k = ops.top_k or ops.kept_of_width.get(sizes.experts or 0)
-    routers = [router for router in routers if router.shape[0] == sizes.experts]
+    routers = [weight for weight in fed if weight.shape == (sizes.experts, sizes.hidden)]
     if routers and not ops.top_k and sizes.experts == min(held, default=0):
         visits, rest = divmod(_visits(stacks, routers[0]), max(routers[0].positions, 1))
         sizes.top_k = (

@@ -193,7 +193,7 @@ def _has_blocks_of(run: Segment, main: Segment) -> bool:
     ours, theirs = run.last_stack, main.last_stack
     if not ours:
         return run.is_first or run.is_last or "C" not in run.word or not theirs
-    if (run.is_last and main.word.startswith(run.word)) or (run.is_first and main.word.endswith(run.word)):
+    if run.is_last and main.word.startswith(run.word):
         return True
     if run.is_last and run.layers[0] == main.layers[0] and ours[:-1] == main.blocks.kinds[: len(ours) - 1]:
         # A decoder's first block looks like any other until it attends again.

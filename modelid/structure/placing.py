@@ -1,7 +1,7 @@
 """Give a table's weights their places, and count its blocks: the order is lost, but the widths must fit."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
@@ -39,6 +39,16 @@ def stream_width(weights: Sequence[WeightCall]) -> int | None:
     busy = [width for width in work if work[width] >= 0.8 * most]
     looked_up = {width for _, width in tables}
     return max(busy, key=lambda width: (layers[width], width in looked_up, -width), default=None)
+
+
+def router_width(ops: CanonicalOps, shapes: Iterable[Shape], hidden: int | None) -> int | None:
+    """The outputs of the router among these weights: it is ranked, or has one for all ranks' experts."""
+    held = {stack.shape[0] for stack in ops.of_kind("experts")}
+    narrow = {shape[0] for shape in shapes if shape[1:] == (hidden,) and 2 <= shape[0] <= _MOST_EXPERTS}
+    routers = narrow & ops.router_widths
+    if not routers and ops.has("moe"):
+        routers = {n for n in narrow if n % min(held, default=1) == 0 and n <= _MOST_EXPERTS // 2}
+    return min(routers & held or routers, default=None)
 
 
 def place_weights(ops: CanonicalOps, passes: int | None, *, reads_tokens: bool) -> Placing:
@@ -94,16 +104,11 @@ class _Counts:
         self.mixers = self.attention + self.scans
 
     def _router(self) -> int | None:
-        """The outputs of the layer that is ranked in the blocks. One that is ranked once a pass is a head."""
-        ops, stacks = self._ops, {shape[0] for shape in self.uses if len(shape) == 3}
-        narrow = {
-            s[0]: n for s, n in self.uses.items() if s[1:] == (self._hidden,) and 2 <= s[0] <= _MOST_EXPERTS
-        }
-        in_blocks = [width for width, uses in narrow.items() if uses > 1 or stacks or not self._is_counted]
-        ranked = [width for width in in_blocks if width in ops.router_widths]
-        if not ranked and ops.has("moe"):
-            ranked = [width for width in in_blocks if width % min(stacks, default=1) == 0 and width <= 512]
-        return min(stacks.intersection(ranked) or ranked, default=None)
+        """The outputs of the blocks' router. A layer that is ranked once a pass is a head."""
+        is_any = not self._is_counted or self._ops.of_kind("experts")
+        return router_width(
+            self._ops, [s for s, uses in self.uses.items() if uses > 1 or is_any], self._hidden
+        )
 
     def _scans(self, short: Sequence[WeightCall], scanned: int, passes: int) -> tuple[int, int | None]:
         """The layers with a scan or a short convolution, and the width that they return from."""

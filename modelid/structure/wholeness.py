@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from modelid.structure.blocks import ATTENTION, find_mixers
 from modelid.structure.echoes import start_recurs, twins_of_end
 from modelid.structure.model import TOKENS, Gap
 from modelid.structure.networks import Network
@@ -114,8 +113,7 @@ class _Ends:
         run = self._run
         if run.shows_widths and run.reads_input:
             return False
-        is_block_layer = not run.shows_widths or run.uses[run.layers[0]] > 1
-        if run.blocks.kinds and is_block_layer and not run.reads_input and start_recurs(run, self._steps):
+        if run.blocks.kinds and not run.reads_input and start_recurs(run, self._steps):
             return True
         first = run.blocks.anchors[0].start if run.blocks.kinds else 0
         is_orphan = (
@@ -149,7 +147,7 @@ class _Ends:
         if run.shows_widths and not run.may_start_late:
             # Its first layers may be those of a leading dense block.
             return bool(set(self._steps.word(slice(int(run.events[0])))) & set("Ama"))
-        if not any(gap.endswith(lead) or "k" in gap for gap in self._gaps) or lead.startswith("E"):
+        if not any(gap.endswith(lead) for gap in self._gaps):
             return False
         # An op that no block repeats prepared the pass's input.
         return self._steps.are_launches or before <= self._names(*marks.take([first, last], mode="clip"))
@@ -192,12 +190,8 @@ class _Ends:
         """Whether the steps alone show a last block in progress, as they must for the first of its kind."""
         run = self._run
         blocks, word = run.blocks, run.word
-        # A convolution counts as a mixer only once its feed-forward layer has run.
-        unsure, start = {anchor.kind for anchor in blocks.anchors} - {ATTENTION}, blocks.anchors[-1].stop
-        if run.is_last and any(m.kind in unsure and m.start >= start for m in find_mixers(word)):
-            return True
         *earlier, last = blocks.kinds
-        tail, rest = _comparable(word[start:]), _comparable(word[blocks.spans[-1][1] :])
+        tail, rest = (_comparable(word[start:]) for start in (blocks.anchors[-1].stop, blocks.spans[-1][1]))
         is_block_layer = not run.shows_widths or run.calls[-1] in run.calls[:-1]
         if not last.feed_forward and all(block.feed_forward for block in earlier):
             is_first_router = tail.count("W") <= 2 and run.layers[-1].outputs < run.layers[-1].inputs

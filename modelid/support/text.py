@@ -1,7 +1,7 @@
 """Keep users' text as text in terminals, Markdown and CSV, and count things in words."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 _MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|~&$]|(?<![A-Za-z0-9])_|_(?![A-Za-z0-9])")
 
@@ -24,9 +24,10 @@ def csv_text(text: str) -> str:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def listed(parts: Sequence[str]) -> str:
-    """Such as `a, b and c`."""
-    return " and ".join(filter(None, (", ".join(parts[:-1]), *parts[-1:])))
+def listed(parts: Iterable[str], conjunction: str = "and") -> str:
+    """The parts in words, such as `a, b and c`."""
+    *others, last = [*parts] or [""]
+    return f"{', '.join(others)} {conjunction} {last}" if others else last
 
 
 def counted(number: int, noun: str) -> str:

@@ -1,12 +1,11 @@
 """Tell a config from a trace, in a file or in a stream that can be read only once."""
 
-import re
 from typing import IO
 
 from modelid.errors import ModelIdError
+from modelid.readers.foreign import has_trace_keys
 from modelid.support.user_files import MAX_TEXT_BYTES, decode
 
-_TRACE_KEYS = re.compile(r'"(?:traceEvents|schemaVersion|nodes|ph|rocprofiler-sdk-tool)"\s*:')
 _SNIFFED_BYTES = 1 << 16
 
 
@@ -32,7 +31,7 @@ class Sniffed:
         return chunk
 
     def _looks_like_config(self) -> bool:
-        return not self._text or (self._text.startswith("{") and not _TRACE_KEYS.search(self._text))
+        return not self._text or (self._text.startswith("{") and not has_trace_keys(self._text))
 
     def _take(self, size: int) -> bytes:
         try:

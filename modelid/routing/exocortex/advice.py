@@ -14,7 +14,7 @@ from modelid.routing.exocortex.profile import RunnerProfile
 from modelid.routing.exocortex.runtime import RuntimeCheck
 from modelid.routing.exocortex.scaffolding import Support, supports_for
 from modelid.routing.profiles.profile import Doubt
-from modelid.routing.wording import listed
+from modelid.support.text import listed
 
 
 @dataclass(frozen=True)

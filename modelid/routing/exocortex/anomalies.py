@@ -9,7 +9,8 @@ from modelid.routing.exocortex.profile import RunnerProfile
 from modelid.routing.exocortex.references import LARGE, REFERENCES, SMALL
 from modelid.routing.profiles.readings import ROUNDING, Reading, Readings
 from modelid.routing.profiles.size import Size, stated_size_of
-from modelid.routing.wording import cited, figure, listed
+from modelid.routing.wording import cited, figure
+from modelid.support.text import listed
 
 _SURPRISING_GAP = 0.2
 TOO_GOOD = "so few items are too easy to tell models apart, or a larger model was answering"

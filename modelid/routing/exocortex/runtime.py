@@ -9,8 +9,7 @@ from modelid.routing.exocortex.profile import RunnerProfile
 from modelid.routing.exocortex.runlog import LoggedRun
 from modelid.routing.profiles.model_names import bare_name
 from modelid.routing.profiles.profile import Doubt
-from modelid.routing.wording import listed
-from modelid.support.text import counted
+from modelid.support.text import counted, listed
 
 # A local model needs longer than the first to write a few sentences, and rarely as long as the second.
 _FAST_SECONDS = 0.2

@@ -13,7 +13,8 @@ from modelid.routing.exocortex.metrics import (
 from modelid.routing.exocortex.profile import RunnerProfile
 from modelid.routing.profiles.readings import Reading
 from modelid.routing.spellings import as_number
-from modelid.routing.wording import cited, listed
+from modelid.routing.wording import cited
+from modelid.support.text import listed
 
 
 @dataclass(frozen=True)

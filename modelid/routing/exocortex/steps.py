@@ -9,7 +9,8 @@ from modelid.routing.exocortex.metrics import CORE_MODULES
 from modelid.routing.exocortex.profile import RunnerProfile
 from modelid.routing.exocortex.reruns import Reruns
 from modelid.routing.prose.document import Item
-from modelid.routing.wording import cited, listed
+from modelid.routing.wording import cited
+from modelid.support.text import listed
 
 # Exocortex's fallback settings, which belong to no model.
 _FALLBACK_ID = "default"

@@ -25,7 +25,7 @@ from modelid.routing.profiles.readings import Metric, Reading
 from modelid.routing.profiles.size import stated_size_of
 from modelid.routing.section import NotAnEvalError, Section
 from modelid.routing.spellings import as_number, closest
-from modelid.routing.wording import listed
+from modelid.support.text import listed
 from modelid.support.user_files import shown
 
 _MODULE_NAMES = {alias: name for name, module in MODULES.items() for alias in (name, *module.aliases)}

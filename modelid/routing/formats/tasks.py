@@ -11,7 +11,7 @@ from modelid.errors import ModelIdError
 from modelid.routing.profiles.model_names import ModelName
 from modelid.routing.profiles.profile import Profile, Uncounted
 from modelid.routing.profiles.readings import Benchmark, Harness, Reading, TaskOrigin
-from modelid.routing.wording import listed
+from modelid.support.text import listed
 
 # A run that was cut to fewer items than this only tried the harness out.
 _LEAST_ITEMS = 30

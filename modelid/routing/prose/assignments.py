@@ -10,7 +10,8 @@ from modelid.routing.scoring.basis import RoleBasis, basis_of, without_parts
 from modelid.routing.scoring.duties import assign, duty_of, is_clearly_weak
 from modelid.routing.scoring.plan import Assignment, Plan
 from modelid.routing.scoring.ranking import Ranking, Standing
-from modelid.routing.wording import listed, role_title, some_of, spaced, with_interval
+from modelid.routing.wording import role_title, some_of, spaced, with_interval
+from modelid.support.text import listed
 
 # Where the tests establish less of a role than this, its assignment is provisional.
 FIRM_EVIDENCE = 0.7

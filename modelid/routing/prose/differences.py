@@ -7,7 +7,8 @@ from modelid.routing.profiles.readings import same_setup
 from modelid.routing.prose.document import Block, Heading, Item
 from modelid.routing.scoring.differences import ScoreGap
 from modelid.routing.scoring.duties import duty_of
-from modelid.routing.wording import listed, role_title, with_items
+from modelid.routing.wording import role_title, with_items
+from modelid.support.text import listed
 
 _MOST_SHOWN = 6
 

@@ -13,8 +13,8 @@ from modelid.routing.profiles.profile import Profile
 from modelid.routing.profiles.readings import Harness, TaskOrigin
 from modelid.routing.prose.assignments import FIRM_EVIDENCE
 from modelid.routing.prose.document import Block, Heading, Item
-from modelid.routing.wording import listed, role_title, some_of
-from modelid.support.text import printable
+from modelid.routing.wording import role_title, some_of
+from modelid.support.text import listed, printable
 
 # In a larger field, nobody runs more tests on every model.
 _MOST_MODELS = 5

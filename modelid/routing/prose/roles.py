@@ -7,7 +7,8 @@ from modelid.routing.profiles.readings import Reading
 from modelid.routing.prose.document import Block, Heading, Item
 from modelid.routing.scoring.ranking import Ranking, Standing
 from modelid.routing.scoring.uncertainty import beyond_chance, shared_lead
-from modelid.routing.wording import cited, listed, role_title, spaced, with_interval, with_items
+from modelid.routing.wording import cited, role_title, spaced, with_interval, with_items
+from modelid.support.text import listed
 
 _CITED_METRICS = 2
 _LEADERS = 5

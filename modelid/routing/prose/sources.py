@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from modelid.routing.analysis import ProfileAnalysis
 from modelid.routing.profiles.profile import Profile, Uncounted
 from modelid.routing.prose.document import Block, Heading, Item
-from modelid.routing.wording import decimal, listed, some_of
-from modelid.support.text import counted
+from modelid.routing.wording import decimal, some_of
+from modelid.support.text import counted, listed
 
 _MOST_SHOWN = 8
 

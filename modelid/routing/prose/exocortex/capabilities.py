@@ -7,7 +7,8 @@ from modelid.routing.exocortex.metrics import METRICS
 from modelid.routing.exocortex.references import CREDIT, LARGE, REFERENCES, SMALL
 from modelid.routing.prose.document import Block, Heading, Item
 from modelid.routing.scoring.uncertainty import weighted_estimate
-from modelid.routing.wording import cited, listed, spaced, with_interval
+from modelid.routing.wording import cited, spaced, with_interval
+from modelid.support.text import listed
 
 _LEVEL = 0.005
 

@@ -7,7 +7,8 @@ from modelid.routing.exocortex.advice import Advice
 from modelid.routing.exocortex.references import resemblance
 from modelid.routing.prose.document import Block, Heading, Item
 from modelid.routing.scoring.duties import measured_duties
-from modelid.routing.wording import cited, listed, spaced
+from modelid.routing.wording import cited, spaced
+from modelid.support.text import listed
 
 
 def models_section(analysis: ProfileAnalysis) -> Iterator[Block]:

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 from modelid.routing.analysis import ProfileAnalysis
 from modelid.routing.exocortex.runtime import RuntimeCheck
 from modelid.routing.prose.document import Block, Heading
-from modelid.routing.wording import listed
-from modelid.support.text import counted
+from modelid.support.text import counted, listed
 
 _UNCHECKED = "total time, API calls, time per call and which model was answering"
 

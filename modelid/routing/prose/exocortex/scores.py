@@ -19,8 +19,8 @@ from modelid.routing.exocortex.profile import RunnerProfile
 from modelid.routing.profiles.readings import Metric, Reading
 from modelid.routing.prose.changes import chance, change
 from modelid.routing.prose.document import Block, Heading, Item
-from modelid.routing.wording import decimal, listed, with_items
-from modelid.support.text import counted
+from modelid.routing.wording import decimal, with_items
+from modelid.support.text import counted, listed
 
 _CAVEATS = {
     "context_sensitivity": (
