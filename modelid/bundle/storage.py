@@ -42,7 +42,7 @@ from modelid.match.matcher import Matcher
 from modelid.match.public_index import public_index
 from modelid.match.shape_index import ShapeIndex
 from modelid.ops.layouts import Layouts, current_layouts
-from modelid.support.array_files import Arrays, pack_arrays, prefixed, unpack_arrays, within
+from modelid.support.array_files import Arrays, mapped, pack_arrays, prefixed, unpack_arrays, within
 from modelid.support.files import shipped
 
 if TYPE_CHECKING:
@@ -140,7 +140,7 @@ def load_bundle(folder: Path, entries: Sequence[Checkpoint] = (), layouts: Layou
             return _migrated(folder, given, entries, layouts)
         manifest, kept = _read_manifest(folder), _read_entries(folder, given)
         _check_names(manifest, kept)
-        packed = read_checked(folder, ARRAYS, given.checksums)
+        packed = _checked_arrays(folder, given)
         if manifest.classes is None:
             taught = Taught(kept, _head(manifest, unpack_arrays(packed)), given.has_base)
             return taught_bundle(load_bundle(shipped("models"), (), layouts), given, taught, entries)
@@ -154,15 +154,22 @@ def load_bundle(folder: Path, entries: Sequence[Checkpoint] = (), layouts: Layou
     return Bundle(manifest, layouts or current_layouts(), matcher, classifiers, without_shapes)
 
 
+def _checked_arrays(folder: Path, given: Given) -> bytes | Path:
+    """The content of a bundle's file of arrays. Nothing replaces the shipped one, so that stays on disk."""
+    if folder == shipped("models") and crc32(mapped(folder / ARRAYS)) == given.checksums.get(ARRAYS):
+        return folder / ARRAYS
+    return read_checked(folder, ARRAYS, given.checksums)
+
+
 def _classifiers(
     folder: Path,
-    packed: bytes,
+    packed: bytes | Path,
     manifest: Manifest,
     classes: dict[str, tuple[str, ...]],
     *,
     without_shapes: bool,
 ) -> Classifiers | DeferredClassifiers:
-    """One of the two sets of classifiers in `packed`, the content of a bundle's file of arrays."""
+    """One of the two sets of classifiers in `packed`, a bundle's file of arrays."""
 
     def unpack() -> Classifiers:
         with refusing(folder):

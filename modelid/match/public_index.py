@@ -39,7 +39,7 @@ def public_index() -> PublicIndex:
 def stored_index() -> PublicIndex | None:
     """None if it is missing or damaged, or was built from another catalogue or by other code."""
     with suppress(OSError, ValueError, KeyError, TypeError):
-        arrays = unpack_arrays((shipped("datasets") / INDEX_FILE).read_bytes())
+        arrays = unpack_arrays(shipped("datasets") / INDEX_FILE)
         text = mapped(shipped("datasets") / CATALOG_FILE)
         if arrays["sources"].tolist() == _checksums(text):
             lines = _lines(text)

@@ -6,6 +6,8 @@ from functools import lru_cache
 from math import prod
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from modelid.trace import OpRow, Shape
 from modelid.trace.dtypes import element_bits, precision_of
 
@@ -73,8 +75,7 @@ class AttentionCall:
     row: OpRow
 
 
-@dataclass(slots=True)
-class BatchedProduct:
+class BatchedProduct(Struct):
     """(batch, rows, inner) times (batch, inner, columns), where neither side is known to be a weight."""
 
     batch: int

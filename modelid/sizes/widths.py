@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from math import gcd
+
+from msgspec import Struct
 
 from modelid.ops.attention import attention_calls
 from modelid.ops.calls import MOST_STEM_CHANNELS, AttentionCall, WeightCall
@@ -20,8 +21,7 @@ _SMALLEST_VOCABULARY = 1000
 _WIDEST_HEAD = 512
 
 
-@dataclass
-class Sizes:
+class Sizes(Struct):
     """What one rank's shapes show. Heads, FFN and vocabulary are this rank's share.
 
     Attributes:

@@ -11,6 +11,8 @@ from itertools import groupby, pairwise
 from operator import attrgetter
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from modelid.ops.patterns import compiled
 
 ATTENTION, UNKNOWN_MIXER = "full", "unknown"
@@ -19,11 +21,12 @@ FEED_FORWARDS = ("dense", "experts")
 # Steps with neither a weight nor a norm between them are one mixer, such as a cache write and attention.
 # A small network may work out a bias for the scores.
 # The repeats that may fail have a bound, or a long run without norms would take quadratic time.
+# The look-ahead spares most steps the alternatives.
 _MIXER = (
-    r"(?P<full>A(?:[^WXCcNR]*A)*|p(?:W[ar]W)?[^WXCcNRAm]{0,64}m[^WXCcNRAp]{0,64}p(?:[^WXCcNRA]*p)?)"
+    r"(?=[ApcgSDs])(?:(?P<full>A(?:[^WXCcNR]*A)*|p(?:W[ar]W)?[^WXCcNRAm]{0,64}m[^WXCcNRAp]{0,64}p(?:[^WXCcNRA]*p)?)"
     r"|(?P<scan>(?:(?:c[ar]?W){0,8}c[^AcNRW]*(?:W[NRg]*W)?g?|(?<=p)g)?[SDs](?:[^WXCcNSDp]{0,64}[SDp])*)"
     r"|(?P<conv>(?<=W)c(?=[^NR]{0,64}W)(?![^NR]{0,64}p))"
-    r"|(?P<linear>(?<=[Wag])pp+)"
+    r"|(?P<linear>(?<=[Wag])pp+))"
 )
 _BETWEEN_NORMS = r"[^NR]+"
 _OUTPUT_PROJECTION = r"[^WXC]*[WC]"
@@ -33,7 +36,7 @@ _ROUTED = r"W[^NRW]*[kX]"
 _MOST_MIXERS = 3
 
 
-class Sublayer(NamedTuple):
+class Sublayer(Struct, frozen=True, gc=False):
     """`kind` is one of `FEED_FORWARDS`, or a mixer in the catalogue's words. The rest are offsets."""
 
     kind: str
@@ -153,13 +156,13 @@ def _is_certain(word: str, mixer: Sublayer) -> bool:
 
 
 def _sublayers(word: str, anchors: Sequence[Sublayer]) -> list[Sublayer]:
-    edges = [0, *(edge for anchor in anchors for edge in anchor[1:]), len(word)]
+    edges = [0, *(edge for anchor in anchors for edge in (anchor.start, anchor.stop)), len(word)]
     found: list[Sublayer] = []
     for number, (start, stop) in enumerate(zip(edges[::2], edges[1::2], strict=True)):
         closing, inner, opening = _between(word[start:stop], number > 0, number < len(anchors))
         if number:
             found[-1] = Sublayer(found[-1].kind, found[-1].start, start + closing)
-        found += [Sublayer(kind, start + first, start + last) for kind, first, last in inner]
+        found += [Sublayer(own.kind, start + own.start, start + own.stop) for own in inner]
         if number < len(anchors):
             found.append(Sublayer(anchors[number].kind, start + opening, anchors[number].stop))
     return found

@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from itertools import pairwise
+
+from msgspec import Struct
 
 from modelid.structure.layer import IMAGE_CHANNELS
 from modelid.structure.model import FEATURES, SIGNAL, TOKENS
@@ -17,12 +19,11 @@ _OTHER_DEPTH = 1.4
 _LONGEST_BLOCK = 40
 
 
-@dataclass
-class Network:
+class Network(Struct):
     """`main` is its fullest pass. `runs` also has the shorter and the unfinished ones."""
 
     main: Segment
-    runs: list[Segment] = field(default_factory=list)
+    runs: list[Segment] = []
     # A run that the trace's start or end cuts has layers that `main` lacks, or more of them.
     is_outgrown: bool = False
 

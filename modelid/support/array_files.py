@@ -29,14 +29,17 @@ def mapped(path: Path) -> mmap.mmap:
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
-def unpack_arrays(content: bytes, is_wanted: Callable[[str], bool] | None = None) -> Arrays:
-    """The arrays in the content of an .npz file, or those whose names are wanted.
+def unpack_arrays(source: bytes | Path, is_wanted: Callable[[str], bool] | None = None) -> Arrays:
+    """The arrays in an .npz file or its content, or those whose names are wanted.
 
     Raises:
         ValueError: The content is anything else, a pickle included.
     """
     try:
-        with NpzFile(io.BytesIO(content), allow_pickle=False) as archive:
+        with (
+            io.BytesIO(source) if isinstance(source, bytes) else source.open("rb") as file,
+            NpzFile(file, allow_pickle=False) as archive,
+        ):
             assert archive.zip
             if sum(member.file_size for member in archive.zip.infolist()) > _MOST_BYTES:
                 raise ValueError("the arrays take over 1 GiB")
