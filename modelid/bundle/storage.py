@@ -156,8 +156,13 @@ def load_bundle(folder: Path, entries: Sequence[Checkpoint] = (), layouts: Layou
 
 def _checked_arrays(folder: Path, given: Given) -> bytes | Path:
     """The content of a bundle's file of arrays. Nothing replaces the shipped one, so that stays on disk."""
-    if folder == shipped("models") and crc32(mapped(folder / ARRAYS)) == given.checksums.get(ARRAYS):
-        return folder / ARRAYS
+    path = folder / ARRAYS
+    if (
+        folder == shipped("models")
+        and path.stat().st_size
+        and crc32(mapped(path)) == given.checksums.get(ARRAYS)
+    ):
+        return path
     return read_checked(folder, ARRAYS, given.checksums)
 
 

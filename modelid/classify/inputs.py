@@ -140,7 +140,7 @@ def classifier_inputs(description: Description, match: Match) -> ClassifierInput
 def _form(description: Description, match: Match) -> tuple[float, ...]:
     structure, ops, tally = description.structure, description.ops, description.tally
     kinds = sum(map(bool, map(tally.counted, tally.counts.keys() - HABITS)))
-    is_cut = structure.trace.truncated or structure.trace.top_rows_only
+    is_cut = structure.trace.truncated or structure.trace.top_rows_only or structure.gap is Gap.WINDOW
     return (
         log2(1 + (len(ops.weights) if structure.shows_weights else kinds)),
         ops.counted if structure.shows_weights else bool(structure.passes and not structure.gap),

@@ -83,11 +83,9 @@ def _misses_forward_passes(ops: CanonicalOps, steps: Steps) -> bool:
     """Whether the trace is a window into a backward pass, whose only steps are orphans of the ops it cut."""
     if len(steps.gradient_event) <= _MOST_GRADIENTS_A_STEP * len(steps.event) or steps.are_launches:
         return False
-    if (
-        len(steps.event)
-        and steps.layers[steps.layer[0]].is_lookup
-        and steps.event[0] < steps.gradient_event[0]
-    ):
+    if not len(steps.event):
+        return True
+    if steps.layers[steps.layer[0]].is_lookup and steps.event[0] < steps.gradient_event[0]:
         # It opens with a forward pass, whose grouped matmuls may have a gradient op for each expert.
         return False
     # The gradients of a recurrent layer, and second derivatives, take many more ops.

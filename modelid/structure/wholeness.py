@@ -113,7 +113,8 @@ class _Ends:
         run = self._run
         if run.shows_widths and run.reads_input:
             return False
-        if run.blocks.kinds and not run.reads_input and start_recurs(run, self._steps):
+        is_block_layer = not run.shows_widths or run.uses[run.layers[0]] > 1
+        if run.blocks.kinds and is_block_layer and not run.reads_input and start_recurs(run, self._steps):
             return True
         first = run.blocks.anchors[0].start if run.blocks.kinds else 0
         is_orphan = (

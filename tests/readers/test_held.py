@@ -1,10 +1,12 @@
 """What a script holds reads as the file that it would have saved."""
 
+import gc
 import gzip
 import io
 import json
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import pandas as pd
@@ -70,6 +72,18 @@ def torch():
     return pytest.importorskip("torch")
 
 
+@contextmanager
+def keeping_frames(job):
+    """torch reads a frame's name after the run, and raises if its code was freed, as a module's own is."""
+    job()
+    gc.collect()
+    gc.disable()
+    try:
+        yield job
+    finally:
+        gc.enable()
+
+
 @pytest.fixture(scope="module")
 def recorded(torch, tmp_path_factory):
     """A profiler, what it read as before it was exported, and its exported file."""
@@ -77,11 +91,13 @@ def recorded(torch, tmp_path_factory):
         torch.nn.Conv2d(3, 4, 3, stride=2), torch.nn.Flatten(), torch.nn.Linear(36, 5)
     )
     profiler = torch.profiler.profile(record_shapes=True, with_stack=True, profile_memory=True)
-    with profiler, torch.profiler.record_function("my step"):
-        torch.cat([model(torch.ones(2, 3, 8, 8)) for _ in range(3)])
-    live = read(profiler)
     path = tmp_path_factory.mktemp("live") / "trace.json"
-    profiler.export_chrome_trace(str(path))
+    with keeping_frames(lambda: torch.cat([model(torch.ones(2, 3, 8, 8)) for _ in range(3)])) as job:
+        with profiler, torch.profiler.record_function("my step"):
+            job()
+        live = read(profiler)
+        profiler.export_chrome_trace(str(path))
+        profiler.events()
     return profiler, live, read(path)
 
 
@@ -111,9 +127,10 @@ def test_events_and_averages_are_read(recorded, as_frame):
 def test_torchs_own_tables_are_read_whole(torch, grouping):
     config = torch.profiler._ExperimentalConfig(verbose=True, capture_overload_names=True)
     options = {"record_shapes": True, "with_stack": True, "with_flops": True, "profile_memory": True}
-    with torch.profiler.profile(experimental_config=config, **options) as profiler:
-        torch.nn.Linear(4, 7)(torch.ones(2, 4)).add(1)
-    averages = profiler.key_averages(group_by_input_shape=True, **grouping)
+    with keeping_frames(lambda: torch.nn.Linear(4, 7)(torch.ones(2, 4)).add(1)) as job:
+        with torch.profiler.profile(experimental_config=config, **options) as profiler:
+            job()
+        averages = profiler.key_averages(group_by_input_shape=True, **grouping)
     trace = read(averages.table(row_limit=-1, max_name_column_width=300))
     assert (trace.rows, trace.warnings) == (read(averages).rows, ())
     assert ((2, 4), (7, 4), (7,)) in [row.dims for row in trace.rows if row.name == "aten::linear"]

@@ -2,6 +2,9 @@
 
 import pytest
 
+from modelid.ops.layouts import current_layouts
+from modelid.structure.find import find_structures
+from modelid.structure.model import Gap
 from tests.structure.built import record, torch
 
 nn = torch.nn
@@ -41,3 +44,11 @@ def test_a_large_operand_that_may_be_data_gives_a_range_and_no_count(predictor):
 
     sizes = predictor.identify(record(job)).geometry
     assert (sizes.params, sizes.params_range) == (None, (10968, 10968 + other.numel()))
+
+
+def test_a_part_of_a_backward_pass_alone_gives_no_count(predictor):
+    model = nn.Sequential(*(nn.Conv2d(*pair, 3) for pair in [(3, 16), (16, 32), (32, 48), (48, 64)]))
+    inner = model[:2](torch.ones(2, 3, 20, 20)).detach().requires_grad_()
+    trace = record(model[2:](inner).sum().backward)
+    assert find_structures(trace, current_layouts())[0].gap is Gap.WINDOW
+    assert predictor.identify(trace).geometry.params is None
