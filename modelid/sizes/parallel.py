@@ -76,7 +76,7 @@ def sums_hidden_states(ops: CanonicalOps, hidden: int) -> bool:
     states = [row for row in sums if (x := shape_at(row, 0))[1:][-1:] == (hidden,) and x not in shapes]
     # A table alone may be split, as under full sharding, and then each lookup is summed.
     lookups = max((row.calls for row in ops.rows.get("embedding", ())), default=0)
-    return not ops.training and sum(row.calls for row in states) > lookups
+    return not ops.training and sum(row.calls for row in states) > lookups * ops.trace.has_counts
 
 
 def _by_logits(ops: CanonicalOps, vocab: int) -> set[int]:

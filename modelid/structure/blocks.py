@@ -23,7 +23,8 @@ FEED_FORWARDS = ("dense", "experts")
 # The repeats that may fail have a bound, or a long run without norms would take quadratic time.
 # The look-ahead spares most steps the alternatives.
 _MIXER = (
-    r"(?=[ApcgSDs])(?:(?P<full>A(?:[^WXCcNR]*A)*|p(?:W[ar]W)?[^WXCcNRAm]{0,64}m[^WXCcNRAp]{0,64}p(?:[^WXCcNRA]*p)?)"
+    r"(?=[ApcgSDs])(?:"
+    r"(?P<full>A(?:[^WXCcNR]*A)*|p(?:W[ar]W)?[^WXCcNRAm]{0,64}m[^WXCcNRAp]{0,64}p(?:[^WXCcNRA]*p)?)"
     r"|(?P<scan>(?:(?:c[ar]?W){0,8}c[^AcNRW]*(?:W[NRg]*W)?g?|(?<=p)g)?[SDs](?:[^WXCcNSDp]{0,64}[SDp])*)"
     r"|(?P<conv>(?<=W)c(?=[^NR]{0,64}W)(?![^NR]{0,64}p))"
     r"|(?P<linear>(?<=[Wag])pp+))"

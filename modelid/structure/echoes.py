@@ -6,12 +6,16 @@ those that started later. So in the order of their ends, or of their starts, the
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
 
 from modelid.structure.segments import Segment
 from modelid.structure.steps import Steps
 from modelid.support.arrays import Positions
+
+# Enough for each place in the longest pattern of blocks.
+_MOST_TWINS = 32
 
 
 def start_recurs(run: Segment, steps: Steps) -> bool:
@@ -43,8 +47,9 @@ def twins_of_end(run: Segment, steps: Steps) -> list[int]:
         text = _spelled(ordered, steps)
         for mark in marks.take(offsets, mode="clip"):
             tail = text[int(np.argmax(ordered == mark)) :]
-            if starts := list(_occurrences(tail, text[:-1])):
-                return [int(ordered[start + len(tail) - 1]) for start in starts]
+            found = (int(ordered[start + len(tail) - 1]) for start in _occurrences(tail, text[:-1]))
+            if twins := list(islice((twin for twin in found if marks[0] <= twin < marks[-1]), _MOST_TWINS)):
+                return twins
     return []
 
 

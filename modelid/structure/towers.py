@@ -126,7 +126,7 @@ def _stream_width(layers: tuple[WeightedOp, ...]) -> int:
 
 
 def _projections(blocks: Blocks, layers: Mapping[int, WeightedOp], width: int) -> tuple[int, ...]:
-    """The outputs of the layers that read the stream before attention, as most blocks have them."""
+    """The outputs of the layers that read the stream before attention, in the fullest block that recurs."""
     mixers = (own for own in blocks.sublayers if own.mixes)
     found = Counter(
         tuple(
@@ -138,7 +138,7 @@ def _projections(blocks: Blocks, layers: Mapping[int, WeightedOp], width: int) -
         for mixer, anchor in zip(mixers, blocks.anchors, strict=True)
         if mixer.kind == ATTENTION
     )
-    return max(filter(None, found), key=lambda own: (found[own], len(own)), default=())
+    return max(filter(None, found), key=lambda own: (found[own] > 1, len(own)), default=())
 
 
 def _has_stem(run: Segment) -> bool:

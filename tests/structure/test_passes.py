@@ -239,3 +239,11 @@ def test_windows_of_a_convolutional_network_give_no_count(identify):
 def test_a_backward_pass_with_a_matmul_for_each_expert_is_no_window(identify):
     one_by_one = [op._replace(inside=op.inside * 5) for op in backward(decoder())]
     assert identify(decoder() + one_by_one).geometry.layers == 9
+
+
+def test_blocks_that_reuse_earlier_keys_do_not_make_each_head_a_kv_head(identify):
+    norm, square, keys = plain("layer_norm", 1, 24, 512), linear(24, 512, 512), linear(24, 512, 128)
+    rest = [attention(24, 512), square, *feed_forward(24, 512, 1408)]
+    blocks = [norm, square, keys, keys, *rest] * 2 + [norm, square, *rest] * 5
+    found = identify([lookup(24, 24000, 512), *blocks, norm, linear(24, 512, 24000)])
+    assert found.geometry.kv_heads == 2
