@@ -13,7 +13,7 @@ from modelid.explanation.record import Explanation
 from modelid.explanation.shares import costliest_in_summary, costliest_kernels, network_times, part_shares
 from modelid.identify.predictor import Predictor
 from modelid.identify.whole_trace import Examined
-from modelid.run.serving import is_capture
+from modelid.run.serving import DECODE, is_capture
 from modelid.structure.attribution import Attribution, attribute
 from modelid.timing.passes import find_passes
 from modelid.timing.workloads import loads_of
@@ -41,6 +41,8 @@ def explain_trace(trace: Trace, predictor: Predictor, gpu: str | None = None) ->
         for group in group_by_phase(passes, loads).values()
     ]
     warnings = [f"{phase.phase} has no utilization: {why}" for phase, why in measured if why]
+    if any(phase.phase == DECODE and phase.tokens and not phase.requests for phase, _ in measured):
+        warnings.append("decode has no requests and no tokens a second: its graph may hold unused rows")
     if any(block.feed_forward == "experts" for block in found.blocks) and any(
         phase.bandwidth_utilization and phase.bound == "memory" for phase, _ in measured
     ):

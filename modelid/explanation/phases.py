@@ -51,15 +51,16 @@ def measure_phase(
         else None
     )
     tokens = [load.tokens or 0 for _, load in middle]
+    is_exact = not any(load.may_be_padded for _, load in middle)
     phase = Phase(
         phase=loads[0].phase,
         passes=len(passes),
-        requests=_median(load.requests for load in loads),
+        requests=_median(load.requests for load in loads) if is_exact else None,
         tokens=_median(load.tokens for load in loads),
         context=_median(load.context for load in loads),
         busy_ms=round(busy / 1000, 4),
         idle_ms=round(idle / 1000, 4),
-        tokens_per_second=round(sum(tokens) / seconds, 1) if all(tokens) else None,
+        tokens_per_second=round(sum(tokens) / seconds, 1) if all(tokens) and is_exact else None,
         compute_utilization=compute and round(compute, 4),
         bandwidth_utilization=memory and round(memory, 4),
         precision=gpu.runs_as(precision) if gpu and precision and compute else None,

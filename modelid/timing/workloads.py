@@ -32,16 +32,24 @@ _PREFILLS = re.compile(r"(?i)FmhaBatchPrefill|RaggedKV|chunk_(scan|state|gated|f
 _CACHE_WRITE = re.compile(r"(?<!rope_)(reshape|concat)_and_cache")
 _LARGEST_DECODING_BATCH = 512
 _MOST_PADDING = 16
+# Beyond two requests, servers capture graphs for multiples of this.
+_GRAPH_STEP = 4
 _LEAST_STREAM_NORMS = 0.45
 
 
 class PassLoad(NamedTuple):
-    """What one pass works on. `context` is the tokens of the mean request, its new ones included."""
+    """What one pass works on.
+
+    Attributes:
+        context: The tokens of the mean request, its new ones included.
+        may_be_padded: `requests` and `tokens` are the rows of a replayed graph, of which some may be unused.
+    """
 
     phase: str
     requests: int | None = None
     tokens: int | None = None
     context: int | None = None
+    may_be_padded: bool = False
 
 
 class _Shown(NamedTuple):
@@ -104,7 +112,9 @@ def loads_of(
             return plain._replace(phase=DENOISING)
         if decodes(own):
             tokens = own.logits if is_served and own.logits else own.tokens
-            return PassLoad(DECODE, tokens, tokens, own.keys)
+            is_graph_size = not own.logits and (tokens or 1) % _GRAPH_STEP == 0
+            has_graphs = is_served and GRAPH_LAUNCH in trace.annotations
+            return PassLoad(DECODE, tokens, tokens, own.keys, has_graphs and is_graph_size)
         is_prompt = own.prefills or (own.tokens or 0) > _LARGEST_DECODING_BATCH or own.logits
         if (is_served and is_prompt) or (generates and own.tokens):
             phase = MIXED if own.decodes else PREFILL

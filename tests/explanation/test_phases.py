@@ -177,3 +177,25 @@ def test_research_takes_the_requests_and_the_context(tmp_path):
     (tmp_path / "served.json").write_text(json.dumps(SESSION))
     summary = research_model(str(tmp_path / "served.json"), offline=True).to_dict()
     assert (summary["batch"], summary["context"]) == (4, 600)
+
+
+@pytest.mark.parametrize(("rows", "requests"), [(8, None), (3, 3)])
+def test_the_rows_of_a_replayed_graph_are_its_requests_only_if_none_can_be_padding(rows, requests):
+    trace = kernels_only(served(*[Batch(running=rows, length=600)] * 3))
+    launch = {
+        "ph": "X",
+        "cat": "cuda_runtime",
+        "name": "cudaGraphLaunch",
+        "pid": 1,
+        "tid": 1,
+        "ts": 0,
+        "dur": 1,
+    }
+    found = modelid.explain({**trace, "traceEvents": [*[launch] * 3, *trace["traceEvents"]]})
+    [decode] = found.phases
+    assert (decode.tokens, decode.requests, bool(decode.tokens_per_second)) == (
+        rows,
+        requests,
+        bool(requests),
+    )
+    assert any("unused rows" in warning for warning in found.warnings) == (not requests)
