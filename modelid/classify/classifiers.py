@@ -59,9 +59,15 @@ def answer_rows(inputs: ClassifierInputs, forest_output: ForestOutput) -> dict[s
 
 def reconcile(scores: Probabilities, inputs: ClassifierInputs) -> Probabilities:
     """Make answers that exclude each other add up to at most 1. A family and its lineage can both hold."""
+
+    def capped(answer: str, probability: float) -> float:
+        return min(probability, _EVEN_ODDS) if answer in inputs.unproven else probability
+
     result = dict(scores)
     if "family" in scores:
-        result["family"] = {p.name: min(scores["family"][p.name], p.ceiling) for p in inputs.proposals}
+        result["family"] = {
+            p.name: capped(p.name, min(scores["family"][p.name], p.ceiling)) for p in inputs.proposals
+        }
     is_model = 1.0
     for name in (*CLASS_FIELDS, "precision", "scale"):
         if name not in scores:
@@ -77,10 +83,7 @@ def reconcile(scores: Probabilities, inputs: ClassifierInputs) -> Probabilities:
         total = sum(answers.values())
         # Every model has some scale, whereas its class may be one that was never fitted.
         factor = is_model / total if name == "scale" else 1 / max(total, 1)
-        result[name] = {
-            answer: min(p * factor, _EVEN_ODDS if answer in inputs.unproven else 1)
-            for answer, p in answers.items()
-        }
+        result[name] = {answer: capped(answer, p * factor) for answer, p in answers.items()}
         is_model = min(is_model, 1 - result[name].get(NO_MODEL, 0))
     if inputs.without_shapes:
         _lift_domains(result, inputs)

@@ -113,9 +113,12 @@ def _from_weight_gradients(
 def _without_expert_gradients(calls: list[WeightCall]) -> list[WeightCall]:
     """A grouped matmul's input gradient reads the same stack transposed."""
     grouped = {call.shape for call in calls if call.level == "grouped"}
-    return [
-        call.repeated(ceil(call.calls / 2))
-        if call.level == "grouped" and (call.shape[0], call.shape[2], call.shape[1]) in grouped
-        else call
-        for call in calls
-    ]
+
+    def halved(call: WeightCall) -> WeightCall:
+        stack, outputs, inputs = call.shape
+        if (stack, inputs, outputs) not in grouped:
+            return call
+        # Of an odd number, only one of the two keeps the call that is left over.
+        return call.repeated(max((call.calls + (outputs <= inputs)) // 2, 1))
+
+    return [halved(call) if call.level == "grouped" else call for call in calls]

@@ -68,7 +68,8 @@ def _may_share_blocks(ops: CanonicalOps, sizes: Sizes) -> bool:
     is_narrower = any(rows == sizes.vocab and width < (sizes.hidden or 0) for rows, width in tables)
     # A projection to the same width looks like one of attention's.
     is_projected = is_narrower or _ALBERT_SEGMENTS in tables
-    return is_projected and bool(ops.attention) and ops.has("tanh") and not (ops.has("gelu") or ops.gradients)
+    is_like = is_projected and bool(ops.attention) and ops.has("tanh") and not ops.has("gelu")
+    return is_like and not (ops.gradients and _gradient_rounds(ops, _uses(ops, sizes)))
 
 
 def _looped_experts(ops: CanonicalOps, sizes: Sizes) -> dict[Shape, int]:
@@ -137,7 +138,7 @@ def _gradients_of(weight: WeightCall, ops: CanonicalOps) -> int:
 def _trained_size(ops: CanonicalOps, sizes: Sizes) -> int:
     """Gradients also show the tensors that no op applies as a weight, such as one for each feature."""
     uses = _uses(ops, sizes)
-    rounds = _gradient_rounds(ops, uses) if ops.counted and not ops.attention else 0
+    rounds = _gradient_rounds(ops, uses) if ops.counted and not (ops.attention or sizes.layers) else 0
     # After an unfinished backward pass the counts have no common factor, and each would count many times.
     if not rounds or min(ops.gradients.values()) != rounds:
         return 0
@@ -211,13 +212,17 @@ def _vocabulary_sizes(
 def _backward_passes(ops: CanonicalOps, sizes: Sizes) -> int | None:
     """None where the last of them is unfinished, or only some blocks are trained."""
     inner = [weight for weight in ops.of_kind("linear") if not _is_over_vocabulary(weight, sizes)]
-    if not ops.one_pass or not inner:
+    if not (ops.counted and inner):
         return sizes.passes
-    if ops.of_kind("embedding") and not any("backward" in row.name for row in ops.rows["embedding"]):
+    if (
+        ops.one_pass
+        and ops.of_kind("embedding")
+        and not any("backward" in row.name for row in ops.rows["embedding"])
+    ):
         # A table's gradient is the last of a pass.
         return None
     largest = max(inner, key=lambda weight: weight.size * weight.calls).shape
     shapes = {largest, largest[::-1]}
-    uses = sum(weight.calls for weight in inner if weight.shape in shapes)
+    uses = max(sum(weight.calls for weight in inner if weight.shape in shapes) // sizes.passes, 1)
     passes, rest = divmod(sum(ops.gradients[shape] for shape in shapes), uses)
-    return None if rest else passes
+    return None if rest else passes or (None if ops.one_pass else sizes.passes)

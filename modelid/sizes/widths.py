@@ -129,9 +129,10 @@ def _projected_kv_heads(tower: Tower, heads: int, attention: AttentionCall, hidd
     outputs = Counter({w.shape[0]: w.calls for w in linears_in(tower, MIXER) if w.shape[1] == hidden})
     layers = attention_calls(ops.attention) if ops.counted and not tower.crosses else 0
     if layers:
-        # A table adds up the matrices of one shape: attention's output, and those around a scan.
+        # A table adds up the matrices of one shape: attention's output, and a scan's that are not fused.
         scans = sum(count for block, count in tower.blocks.items() if block.mixer not in (None, ATTENTION))
-        beside = [conv.shape[0] for conv in ops.of_kind("conv")] + [s[1] for s in tower.places.get(STATE, ())]
+        inputs = [conv.shape[0] for conv in ops.of_kind("conv")] + [s[1] for s in tower.places.get(STATE, ())]
+        beside = [] if sum(inputs) in outputs else inputs
         beside += [hidden] * ((hidden, hidden) in tower.places.get(STATE, ()))
         outputs -= Counter(beside * scans * (tower.passes or 1) + [hidden] * layers * (width == hidden))
     proposals = list(_kv_proposals(heads, attention.head_dim, outputs, layers))

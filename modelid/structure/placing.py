@@ -124,8 +124,14 @@ class _Counts:
         fitting = [
             w for w, n in self.returning.items() if n >= round(shown) - 1 and (not channels or w <= channels)
         ]
-        width = min(fitting, key=lambda w: (abs(self.returning[w] - shown) > 1, -w), default=None)
-        is_own = width is not None and abs(self.returning[width] - shown) <= 1 and scanned
+        misses = {w: abs(self.returning[w] - shown) for w in fitting}
+        # A feed-forward layer may run about as often, but also has a matrix that leaves the stream.
+        width = min(
+            fitting,
+            key=lambda w: (misses[w] > 1, bool(misses[w]) and (w, self._hidden) in self.uses, -w),
+            default=None,
+        )
+        is_own = width is not None and misses[width] <= 1 and scanned
         return self.returning[width] if width and is_own else round(shown), width
 
     def feed_forwards(self) -> dict[int, int]:

@@ -138,7 +138,7 @@ def _projections(blocks: Blocks, layers: Mapping[int, WeightedOp], width: int) -
         for mixer, anchor in zip(mixers, blocks.anchors, strict=True)
         if mixer.kind == ATTENTION
     )
-    return max(filter(None, found), key=lambda own: (found[own] > 1, len(own)), default=())
+    return max(filter(None, found), key=lambda own: (found[own] > 1, len(own), found[own]), default=())
 
 
 def _has_stem(run: Segment) -> bool:

@@ -120,3 +120,60 @@ def test_blocks_that_training_skips_at_random_are_not_a_shallower_model(predicto
     model = built("opt", "ForCausalLM", **TEXT | options, num_hidden_layers=8, layerdrop=rate).train()
     found = in_order_and_as_counts(predictor, lambda: model(IDS, labels=IDS).loss.backward())
     assert [(sizes.layers, bool(sizes.params)) for sizes in found] == [(layers, bool(layers))] * 2
+
+
+def trained(model, steps=1, **inputs):
+    optimizer = torch.optim.AdamW(model.train().parameters())
+
+    def job():
+        for _ in range(steps):
+            model(**inputs).loss.backward()
+            optimizer.step()
+            optimizer.zero_grad()
+
+    return job
+
+
+def test_a_feed_forward_layer_that_runs_about_as_often_as_a_scan_is_not_its_output(predictor):
+    kinds = ["linear_attention", "mlp", "full_attention", "mlp", "linear_attention", "mlp"]
+    mamba = {"mamba_num_heads": 8, "mamba_head_dim": 32, "n_groups": 1, "chunk_size": 16, "head_dim": 32}
+    options = TEXT | mamba | {"hidden_size": 128, "num_attention_heads": 4, "intermediate_size": 352}
+    model = built("nemotron_h", "ForCausalLM", **options, num_key_value_heads=1, layers_block_type=kinds)
+    assert [sizes.layers for sizes in in_order_and_as_counts(predictor, lambda: model(IDS))] == [6, 6]
+
+
+def test_a_tied_head_s_gradients_over_two_steps_of_two_networks_are_one_weight_s(predictor):
+    sides = {"layers": 3, "attention_heads": 4, "ffn_dim": 352}
+    options = {f"{side}_{name}": size for side in ("encoder", "decoder") for name, size in sides.items()}
+    model = built("whisper", "ForSpeechSeq2Seq", **TEXT | options, d_model=128, max_source_positions=40)
+    model.config.decoder_start_token_id = 1
+    job = trained(model, 2, input_features=torch.zeros(2, 80, 80), labels=IDS)
+    for sizes in in_order_and_as_counts(predictor, job):
+        assert sizes.params == pytest.approx(model.num_parameters(), rel=0.04)
+
+
+def test_an_odd_number_of_trained_expert_layers_is_not_rounded_up(predictor):
+    options = TEXT | BLOCKS | {"num_hidden_layers": 3, "num_key_value_heads": 4, "intermediate_size": 96}
+    model = built("mixtral", "ForCausalLM", **options, num_local_experts=16)
+    for sizes in in_order_and_as_counts(predictor, trained(model, input_ids=IDS, labels=IDS)):
+        assert sizes.params == pytest.approx(model.num_parameters(), rel=0.02)
+
+
+def test_a_backward_pass_without_an_optimizer_does_not_rule_out_shared_blocks(predictor):
+    model = built("albert", "ForMaskedLM", **TEXT | BLOCKS | {"hidden_size": 192})
+    sizes = predictor.identify(record(lambda: model(IDS, labels=IDS).loss.backward())).geometry
+    assert sizes.params == pytest.approx(model.num_parameters(), rel=0.03)
+
+
+def test_blocks_that_attend_over_time_too_are_not_an_image_model_s_family(predictor):
+    options = {
+        "hidden_size": 320,
+        "num_hidden_layers": 3,
+        "num_attention_heads": 10,
+        "intermediate_size": 960,
+    }
+    model = built(
+        "timesformer", "ForVideoClassification", **options, image_size=96, num_frames=2, num_labels=1000
+    )
+    job = trained(model, pixel_values=torch.zeros(1, 2, 3, 96, 96), labels=torch.zeros(1, dtype=int))
+    assert predictor.identify(record(job)).model.value == "Vision"
