@@ -124,7 +124,10 @@ class _Counts:
         fitting = [
             w for w, n in self.returning.items() if n >= round(shown) - 1 and (not channels or w <= channels)
         ]
-        misses = {w: abs(self.returning[w] - shown) for w in fitting}
+        # Attention may return from the same width.
+        attended = {(call.heads or 0) * call.head_dim for call in self._ops.attention}
+        own = {w: self.returning[w] - self.attention * (w in attended) for w in fitting}
+        misses = {w: abs(own[w] - shown) for w in fitting}
         # A feed-forward layer may run about as often, but also has a matrix that leaves the stream.
         width = min(
             fitting,
@@ -132,7 +135,7 @@ class _Counts:
             default=None,
         )
         is_own = width is not None and misses[width] <= 1 and scanned
-        return self.returning[width] if width and is_own else round(shown), width
+        return own[width] if width and is_own else round(shown), width
 
     def feed_forwards(self) -> dict[int, int]:
         """For each inner width of dense feed-forward layers, how many a pass runs."""

@@ -25,13 +25,14 @@ def in_order_and_as_counts(predictor, job):
     return [predictor.identify(each).geometry for each in (trace, replace(trace, op_order=None))]
 
 
+@pytest.mark.parametrize("hidden", [64, 128])
 @pytest.mark.parametrize("kv_heads", [1, 2, 4])
-def test_gated_queries_beside_a_delta_net_of_their_width(predictor, kv_heads):
+def test_gated_queries_beside_a_delta_net_of_their_width(predictor, kv_heads, hidden):
     delta = {"linear_key_head_dim": 32, "linear_value_head_dim": 32, "linear_num_key_heads": 2}
     model = built(
         "qwen3_5_text",
         "ForCausalLM",
-        **TEXT | BLOCKS | delta,
+        **TEXT | BLOCKS | delta | {"hidden_size": hidden, "intermediate_size": 3 * hidden},
         linear_num_value_heads=4,
         head_dim=32,
         num_key_value_heads=kv_heads,
