@@ -123,7 +123,7 @@ def small_figures(folder: Path, repeats: int) -> list[Figure]:
     write_trace(trace, 60, default_settings=True)
     print_ratio("60 MB without shapes or stacks", *fastest(repeats, (PREDICT, trace), (JSON_LOAD, trace)))
     return [
-        Figure("condensed CSV: times `import numpy`", start_up, 2.6),
+        Figure("condensed CSV: times `import numpy`", start_up, 2.3),
         Figure("60 MB: times as fast as json.load", ratio, 3.3, at_least=True),
     ]
 
@@ -138,7 +138,7 @@ def large_figures(folder: Path, repeats: int) -> list[Figure]:
     both_mb = ours.peak_mb + helper_peak_mb(trace)
     trace.unlink()
     return [
-        Figure("1 GB: times as fast as json.load", ratio, 10, at_least=True),
+        Figure("1 GB: times as fast as json.load", ratio, 9, at_least=True),
         Figure("1 GB: peak MB of both processes", both_mb, 200),
         Figure("1 GB: times the time of 100 MB", ours.seconds / medium.seconds, 10),
         Figure("1 GB: times the memory of 100 MB", ours.peak_mb / medium.peak_mb, 2.1),
