@@ -13,7 +13,6 @@ from modelid.ops.precision import shares
 
 # Models are told apart by their shapes, but a label may be mistaken.
 _TRUST = 0.995
-_SAME_DEPTH = 0.02
 
 
 class Taught(NamedTuple):
@@ -53,7 +52,7 @@ class Taught(NamedTuple):
             for label, probability in alike.items():
                 claims[field][label] = claims[field].get(label, 0) + unmatched * probability
         if analysis.description.ops.counted:
-            claims["scale"] = _votes([fit for fit in own if fit.count_error < _SAME_DEPTH], "scale")
+            claims["scale"] = _votes([fit for fit in own if fit.has_same_counts], "scale")
         return claims
 
     def _own_classes(self, field: str, scores: Probabilities) -> dict[str, float]:

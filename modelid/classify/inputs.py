@@ -70,7 +70,6 @@ _UPPER = np.log10(np.minimum(list(SCALE_UPPER_EDGES.values()), 1e14))
 _LOWER = np.concatenate([[0.0], _UPPER[:-1]])
 ABSENT = -9.0
 _SAME_BLOCKS = 0.9
-_SAME_COUNTS = 0.02
 
 
 @dataclass(frozen=True)
@@ -174,9 +173,10 @@ def _unproven(description: Description, match: Match) -> Iterator[str]:
     mixers = {block.mixer for block in main.blocks}
     if {ATTENTION, UNKNOWN_MIXER} <= mixers and structure.shows_weights and not is_known:
         yield "Transformer"
-    if main.crosses and match.fits and (best := match.fits[0]).checkpoint.domain == "Vision":
+    best = next(iter(match.fits), None)
+    if main.crosses and best and best.checkpoint.domain == "Vision" and not best.has_same_counts:
         # Blocks that attend over time too have an image model's shapes, but in other numbers.
-        yield from (best.checkpoint.family, best.checkpoint.lineage) * (best.count_error > _SAME_COUNTS)
+        yield from (best.checkpoint.family, best.checkpoint.lineage)
     if structure.gap not in (Gap.WINDOW, Gap.BLOCKS) or (is_known and not description.may_be_cut_variant):
         return
     # A decoder or an encoder of images has a text encoder's blocks, but neither its segments nor its head.

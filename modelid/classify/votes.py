@@ -103,7 +103,7 @@ def count_scale_votes(match: Match) -> ScaleVotes:
     close = [fit for fit in voters if fit.explained >= _LEAST_EXPLAINED]
     votes = np.zeros((2, len(SCALES)), np.float32)
     for fit in close:
-        is_exact = fit.explained > 0.93 and fit.recall > 0.93 and fit.count_error < 0.02
+        is_exact = fit.explained > 0.93 and fit.recall > 0.93 and fit.has_same_counts
         votes[:, scale_index(fit.checkpoint.params)] += (fit.share, fit.share * is_exact)
     if match.named and not close:
         # A pipeline's scale is its denoiser's, though most of its names are those of its text encoders.

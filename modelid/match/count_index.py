@@ -33,7 +33,7 @@ class CountIndex(NamedTuple):
 def stored_index() -> CountIndex | None:
     """None if it is missing or damaged, or was built from other data or by other code."""
     with suppress(OSError, ValueError, KeyError, TypeError):
-        arrays = unpack_arrays((shipped("datasets") / INDEX_FILE).read_bytes())
+        arrays = unpack_arrays(shipped("datasets") / INDEX_FILE)
         if arrays.pop("sources").tolist() == _checksums():
             families = msgspec.json.decode(arrays.pop("families").tobytes(), type=frozenset[str])
             return CountIndex(EntryColumns(**arrays), families)

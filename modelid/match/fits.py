@@ -58,6 +58,10 @@ class CheckpointMatch(NamedTuple):
     def has_same_shapes(self) -> bool:
         return self.explained > 0.9 and self.recall > 0.9
 
+    @property
+    def has_same_counts(self) -> bool:
+        return self.count_error < 0.02
+
 
 @dataclass
 class Match:

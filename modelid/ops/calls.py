@@ -74,6 +74,11 @@ class AttentionCall:
     precision: str | None
     row: OpRow
 
+    @property
+    def width(self) -> int:
+        """That of all its heads together; 0 where their number does not show."""
+        return (self.heads or 0) * self.head_dim
+
 
 class BatchedProduct(Struct):
     """(batch, rows, inner) times (batch, inner, columns), where neither side is known to be a weight."""

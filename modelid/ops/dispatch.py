@@ -26,6 +26,4 @@ def without_dispatch_records(trace: Trace) -> Trace:
             for row in trace.rows
         )
         return replace(trace, rows=tuple(halved))
-    order = order.select(~order.nested_in_like(order.item))
-    rows = tuple(row._replace(calls=calls) for row, calls in order.counts().items())
-    return replace(trace, rows=rows, op_order=order)
+    return trace.with_op_order(order.select(~order.nested_in_like(order.item)))

@@ -28,8 +28,8 @@ def tensor_parallel(ops: CanonicalOps, hidden: int, width: int, vocab: int | Non
 
 def vocabulary_ranks(ops: CanonicalOps, vocab: int, ranks: int) -> int:
     """How many of the ranks that share out the blocks also share out a table with so many rows on each."""
-    if ops.of_kind("embedding") and ops.trace.header.profiler == "jax":
-        # Its reader gives a table's whole shape.
+    if ranks == 1 or (ops.of_kind("embedding") and ops.trace.header.profiler == "jax"):
+        # JAX's reader gives a table's whole shape.
         return 1
     is_whole_beside_head = any(is_split_head(w, vocab, ranks) for w in ops.weights)
     is_sampled_alone = _sampled_widths(ops, ("sampling",)) == {vocab} and not _gathers(ops)

@@ -1,6 +1,7 @@
 """Count a model's parameters, within a range where weights may be shared."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from math import gcd, prod
 
@@ -96,24 +97,24 @@ def _copies(ops: CanonicalOps, sizes: Sizes) -> list[int]:
     uses, stored = _uses(ops, sizes), [_gradients_of(weight, ops) for weight in ops.weights]
     if all(stored) and (rounds := _gradient_rounds(ops, uses)):
         # A layer whose output nothing reads gets no gradient, as the last block of LLaVA's tower does.
-        idle = [
-            _uses_without_gradient(w, used, rounds, ops) for w, used in zip(ops.weights, uses, strict=True)
-        ]
+        idle = _uses_without_gradient(ops, uses, rounds)
         return [min(used, own // rounds + more) for used, own, more in zip(uses, stored, idle, strict=True)]
     steps = _time_steps(ops, uses, sizes.passes)
     return [count if count % steps else count // steps for count in uses]
 
 
-def _uses_without_gradient(weight: WeightCall, uses: int, rounds: int, ops: CanonicalOps) -> int:
-    """Each use that is differentiated multiplies out a gradient of the weight's shape, shared or not."""
-    shapes = {weight.shape, weight.shape[::-1]}
-    products = sum(
-        row.calls
-        for row in ops.rows.get("matmul", ())
-        if row.name == "aten::mm" and shape_at(row, 0)[:1] + shape_at(row, 1)[1:] in shapes
-    )
-    alike = sum(other.shape in shapes for other in ops.of_kind("linear"))
-    return max(uses - products // (rounds * alike), 0) if products and weight.kind == "linear" else 0
+def _uses_without_gradient(ops: CanonicalOps, uses: list[int], rounds: int) -> Iterator[int]:
+    """For each weight, its uses that were not differentiated. Each other multiplies out a gradient."""
+    products: Counter[frozenset[int]] = Counter()
+    for row in ops.rows.get("matmul", ()):
+        if row.name == "aten::mm" and len(result := shape_at(row, 0)[:1] + shape_at(row, 1)[1:]) == 2:
+            products[frozenset(result)] += row.calls
+    # A gradient may have its weight's shape transposed.
+    alike = Counter(frozenset(weight.shape) for weight in ops.of_kind("linear"))
+    for weight, used in zip(ops.weights, uses, strict=True):
+        sides = frozenset(weight.shape)
+        is_seen = weight.kind == "linear" and products[sides]
+        yield max(used - products[sides] // (rounds * alike[sides]), 0) if is_seen else 0
 
 
 def _gradient_rounds(ops: CanonicalOps, uses: list[int]) -> int:

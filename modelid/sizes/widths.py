@@ -99,7 +99,7 @@ def _measure_attention(tower: Tower, sizes: Sizes) -> None:
     sizes.attention = main = max(
         calls,
         key=lambda call: (
-            (call.heads or 0) * call.head_dim in into_hidden,
+            call.width in into_hidden,
             call.head_dim <= _WIDEST_HEAD,
             call.calls * (call.heads or 1) * call.head_dim,
             call.queries or 0,

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import compress
 from math import gcd
 
 from msgspec.structs import replace as replace_struct
@@ -91,9 +92,10 @@ def _tower(ops: CanonicalOps) -> Tower:
 def _passes(weights: Sequence[WeightCall]) -> int:
     """The largest count that nearly all weights' counts are multiples of."""
     # Positions may be looked up once, and kept for later passes.
-    positions = [w for w in weights if w.kind == "embedding" and w.shape[0] < TALLEST_SIDE_TABLE]
-    has_text = any(w.kind == "embedding" for w in weights if w not in positions)
-    counts = [weight.calls for weight in weights if not (has_text and weight in positions)]
+    heights = [weight.shape[0] if weight.kind == "embedding" else 0 for weight in weights]
+    has_text = max(heights) >= TALLEST_SIDE_TABLE
+    is_regular = [not (has_text and 0 < height < TALLEST_SIDE_TABLE) for height in heights]
+    counts = [weight.calls for weight in compress(weights, is_regular)]
     for candidate in sorted(set(counts), reverse=True)[-8:]:
         if sum(count % candidate == 0 for count in counts) >= _EVEN_SHARE * len(counts):
             return candidate
@@ -184,7 +186,7 @@ def _text_models(ops: CanonicalOps, layouts: Layouts) -> list[CanonicalOps]:
         return []
     if not ops.attention or ops.of_kind("conv") or any(len(own) != 1 for own in matrices):
         return []
-    attended = {call.row: (call.heads or 0) * call.head_dim for call in ops.attention}
+    attended = {call.row: call.width for call in ops.attention}
 
     def belongs(row: OpRow, width: int) -> bool:
         sizes = (

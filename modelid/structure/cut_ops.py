@@ -4,12 +4,9 @@ Such an op has no record, but the ops inside it have. A grouped matmul or convol
 layers of its own.
 """
 
-from dataclasses import replace
-
 import numpy as np
 
 from modelid.ops.layouts import BACKWARD_RANGE, COMPUTING, Layouts
-from modelid.structure.ownership import rows_of
 from modelid.support.arrays import Positions
 from modelid.trace import Trace
 
@@ -40,8 +37,7 @@ def without_cut_ops(trace: Trace, layouts: Layouts) -> Trace:
     stop = trailing[0] if are_remains(trailing) else len(order)
     if stop - start == len(order):
         return trace
-    order = order.select(slice(start, stop))
-    return replace(trace, rows=rows_of(order), op_order=order)
+    return trace.with_op_order(order.select(slice(start, stop)))
 
 
 def _is_layer(name: str, layouts: Layouts) -> bool:

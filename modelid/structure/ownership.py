@@ -8,15 +8,11 @@ from numpy.typing import NDArray
 
 from modelid.structure.networks import Network
 from modelid.structure.steps import Steps
-from modelid.support.arrays import Mask, Positions
-from modelid.trace import KernelUse, Launch, OpRow, Trace
+from modelid.support.arrays import Mask
+from modelid.trace import KernelUse, Launch, Trace
 from modelid.trace.timeline import Timeline
 
 _NO_MODEL = -1
-
-
-def rows_of(order: Timeline[OpRow], events: Positions | Mask | slice = slice(None)) -> tuple[OpRow, ...]:
-    return tuple(row._replace(calls=calls) for row, calls in order.select(events).counts().items())
 
 
 def owners(models: Sequence[Sequence[Network]], steps: Steps) -> NDArray[np.intp]:
@@ -57,7 +53,7 @@ def own_trace(trace: Trace, steps: Steps, own: Mask, *, is_alone: bool) -> Trace
         return trace
     order = steps.order
     if not steps.are_launches:
-        trace = replace(trace, rows=rows_of(order, own), op_order=order.select(own))
+        trace = trace.with_op_order(order.select(own))
     if is_alone:
         return trace
     # Names and an optimizer's range have no place in the order, so they could be either model's.

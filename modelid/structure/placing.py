@@ -79,7 +79,7 @@ def place_weights(ops: CanonicalOps, passes: int | None, *, reads_tokens: bool) 
 
 def _stages(ops: CanonicalOps, uses: Mapping[Shape, int]) -> dict[int, int]:
     """For each width at which attention runs beside feed-forward layers, the number of those."""
-    widths = {(call.heads or 0) * call.head_dim for call in ops.attention}
+    widths = {call.width for call in ops.attention}
     found: dict[int, int] = {}
     for (outputs, inner), count in ((shape, n) for shape, n in uses.items() if len(shape) == 2):
         if outputs in widths and inner > outputs and (inner, outputs) in uses:
@@ -125,7 +125,7 @@ class _Counts:
             w for w, n in self.returning.items() if n >= round(shown) - 1 and (not channels or w <= channels)
         ]
         # Attention may return from the same width.
-        attended = {(call.heads or 0) * call.head_dim for call in self._ops.attention}
+        attended = {call.width for call in self._ops.attention}
         own = {w: self.returning[w] - self.attention * (w in attended) for w in fitting}
         misses = {w: abs(own[w] - shown) for w in fitting}
         # A feed-forward layer may run about as often, but also has a matrix that leaves the stream.
@@ -140,7 +140,7 @@ class _Counts:
     def feed_forwards(self) -> dict[int, int]:
         """For each inner width of dense feed-forward layers, how many a pass runs."""
         hidden, left = self._hidden, Counter(self.returning)
-        attended = {(call.heads or 0) * call.head_dim for call in self._ops.attention}
+        attended = {call.width for call in self._ops.attention}
         attended |= {w for w in left if self.attention and left[w] == self.attention and not self._expands(w)}
         for width in attended & left.keys():
             left[width] -= self.attention if self._is_counted else len(left) > 1

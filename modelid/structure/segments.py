@@ -116,6 +116,11 @@ class Segment:
         """Each layer with its tokens, which are the same in all blocks of a stack."""
         return list(zip(self.layers, self.tokens, strict=True))
 
+    @cached_property
+    def ends_in_known_layer(self) -> bool:
+        """Its last layer has run before in it, on as many tokens."""
+        return self.calls[-1] in self.calls[:-1]
+
     @property
     def ends_with_block(self) -> bool:
         stack = self.stack

@@ -19,11 +19,11 @@ from modelid.structure.blocks import ATTENTION, UNKNOWN_MIXER, Blocks, Sublayer
 from modelid.structure.layer import TALLEST_SIDE_TABLE, WeightedOp
 from modelid.structure.model import FEATURES, FEED_FORWARD, MIXER, OUTSIDE, SIGNAL, STATE, TOKENS, Tower
 from modelid.structure.networks import Network
-from modelid.structure.ownership import rows_of
 from modelid.structure.segments import Segment
 from modelid.structure.steps import Steps
 from modelid.support.arrays import Positions
 from modelid.trace import Shape, Trace
+from modelid.trace.records import rows_of
 
 
 class TowerReader:
@@ -36,8 +36,8 @@ class TowerReader:
         """The forward ops among these events, as one pass. Without shapes, those of the whole trace."""
         if not self._steps.shows_widths:
             return self._whole
-        forward = events[~self._steps.in_backward[events]]
-        return replace(canonicalize(Trace(rows_of(self._steps.order, forward)), self._layouts), one_pass=True)
+        forward = self._steps.order.select(events[~self._steps.in_backward[events]])
+        return replace(canonicalize(Trace(rows_of(forward)), self._layouts), one_pass=True)
 
     def tally_of(self, events: Positions, anchors: Sequence[Sublayer]) -> Tally:
         """The layers among these events by kind, where the shapes do not say more."""

@@ -137,11 +137,10 @@ class _Ends:
         last = run.blocks.anchors[-1].stop
         lead = _comparable(run.word[:first])
         marks = self._step_events
-        prepared = self._names(0, marks[0]) - self._names(marks[0], marks[-1])
         if re.fullmatch("[NR]?W?", run.word[:first]) and not (
-            self._steps.are_launches or (lead and prepared)
+            self._steps.are_launches or (lead and self._names(0, marks[0]) - self._names(marks[0], marks[-1]))
         ):
-            # There is no room for an input layer before the first mixer's own projection.
+            # There is no room for an input layer before the first mixer's own projection, and no op of one.
             return True
         if re.match("[Ee]+[NRt]", run.word):
             return False
@@ -172,7 +171,7 @@ class _Ends:
         letter = run.word[last] if run.word[last] == run.word[-1] else ""
         openings = {sub.start for sub in run.blocks.sublayers if sub.mixes}
         if letter in ("W", "C") and run.shows_widths:
-            return _End.WITHIN_BLOCK if run.calls[-1] in run.calls[:-1] else _End.CLOSED
+            return _End.WITHIN_BLOCK if run.ends_in_known_layer else _End.CLOSED
         if letter == "W" and last in openings and twin == marks[last]:
             # A head runs the ops of a block's first projection, but most take longer.
             is_slower = order.duration[marks[-1]] > _SLOWER_HEAD * order.duration[twin]
@@ -193,7 +192,7 @@ class _Ends:
         blocks, word = run.blocks, run.word
         *earlier, last = blocks.kinds
         tail, rest = (_comparable(word[start:]) for start in (blocks.anchors[-1].stop, blocks.spans[-1][1]))
-        is_block_layer = not run.shows_widths or run.calls[-1] in run.calls[:-1]
+        is_block_layer = not run.shows_widths or run.ends_in_known_layer
         if not last.feed_forward and all(block.feed_forward for block in earlier):
             is_first_router = tail.count("W") <= 2 and run.layers[-1].outputs < run.layers[-1].inputs
             return (is_block_layer or is_first_router) and any(gap.startswith(tail) for gap in self._gaps)

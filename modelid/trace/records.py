@@ -1,7 +1,7 @@
 """A trace: its distinct ops and launches with their counts, and their order where that is known."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
 from modelid.trace.facts import Collective, Header
@@ -111,3 +111,12 @@ class Trace:
     packages: frozenset[str] = field(default=frozenset(), compare=False)
     has_symbolic_sizes: bool = False
     host: HostTimes | None = field(default=None, compare=False, repr=False)
+
+    def with_op_order(self, order: "Timeline[OpRow]") -> "Trace":
+        """The trace with these ops in place of its own, in their order and as rows."""
+        return replace(self, rows=rows_of(order), op_order=order)
+
+
+def rows_of(order: "Timeline[OpRow]") -> tuple[OpRow, ...]:
+    """The distinct ops of a timeline, each with its calls."""
+    return tuple(row._replace(calls=calls) for row, calls in order.counts().items())

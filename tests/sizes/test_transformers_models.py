@@ -178,3 +178,70 @@ def test_blocks_that_attend_over_time_too_are_not_an_image_model_s_family(predic
     )
     job = trained(model, pixel_values=torch.zeros(1, 2, 3, 96, 96), labels=torch.zeros(1, dtype=int))
     assert predictor.identify(record(job)).model.value == "Vision"
+
+
+def test_counts_that_a_few_passes_do_not_divide_give_no_other_depth(predictor):
+    model = built("longt5", "ForSeq2SeqLM", **TEXT, d_model=64, d_ff=224, d_kv=32, num_heads=4, num_layers=17)
+    options = {"min_new_tokens": 3, "max_new_tokens": 3, "decoder_start_token_id": 0}
+    _, counted = in_order_and_as_counts(predictor, lambda: model.generate(IDS, **options))
+    assert counted.layers in (None, 34)
+
+
+def test_blocks_with_an_unknown_mixer_among_attention_are_not_called_a_transformer(predictor):
+    kinds = ["linear_attention", "linear_attention", "full_attention"] * 2
+    options = TEXT | BLOCKS | {"num_hidden_layers": 6, "num_key_value_heads": 2, "num_local_experts": 4}
+    model = built("minimax", "ForCausalLM", **options, layer_types=kinds, block_size=16)
+    found = predictor.identify(replace(record(lambda: model(IDS)), op_order=None))
+    assert found.architecture.value != "Transformer"
+
+
+def test_experts_that_run_one_by_one_on_few_tokens_are_not_counted_as_dense_layers(predictor):
+    options = {"num_key_value_heads": 2, "kv_channels": 32, "num_local_experts": 8, "intermediate_size": 160}
+    model = built("jetmoe", "ForCausalLM", **TEXT | options, hidden_size=192, num_hidden_layers=4)
+    _, counted = in_order_and_as_counts(predictor, lambda: model(IDS[:1, :1]))
+    assert counted.params in (None, pytest.approx(model.num_parameters(), rel=0.05))
+
+
+@pytest.mark.parametrize("start", [0.07, 0.25])
+def test_two_towers_are_one_model_where_the_trace_starts_within_either(predictor, start):
+    tower = BLOCKS | {"hidden_size": 192, "intermediate_size": 768, "image_size": 28, "patch_size": 14}
+    model = built("clip", "", text_config=TEXT | BLOCKS, vision_config=tower, projection_dim=96)
+    trace = record(lambda: [model(IDS, torch.zeros(2, 3, 28, 28)) for _ in range(3)])
+    late = trace.with_op_order(trace.op_order.select(slice(int(start * len(trace.op_order)), None)))
+    [found] = predictor.identify(late).models
+    assert found.geometry.params == pytest.approx(model.num_parameters(), rel=0.03)
+
+
+def test_a_head_s_gradient_before_the_table_s_does_not_show_them_tied(predictor):
+    model = built("llama", "ForCausalLM", **TEXT | BLOCKS)
+    trace = record(trained(model, input_ids=IDS, labels=IDS))
+    order = trace.op_order
+    stop = order.start[order.where(lambda row: "EmbeddingBackward" in row.name)].min()
+    sizes = predictor.identify(trace.with_op_order(order.select(order.end < stop))).geometry
+    assert max(sizes.params_range or [sizes.params]) == pytest.approx(model.num_parameters(), rel=0.02)
+
+
+def test_gated_queries_beside_a_delta_net_with_one_fused_projection(predictor):
+    delta = {"linear_key_head_dim": 32, "linear_value_head_dim": 32, "linear_num_key_heads": 2}
+    experts = {"num_experts": 6, "num_experts_per_tok": 2, "moe_intermediate_size": 64}
+    model = built(
+        "qwen3_next",
+        "ForCausalLM",
+        **TEXT | BLOCKS | delta | experts | {"hidden_size": 64, "shared_expert_intermediate_size": 64},
+        linear_num_value_heads=4,
+        head_dim=32,
+        num_key_value_heads=4,
+        layer_types=["linear_attention", "full_attention"] * 2,
+    )
+    assert [sizes.kv_heads for sizes in in_order_and_as_counts(predictor, lambda: model(IDS))] == [4, 4]
+
+
+def test_the_gradients_of_an_unfinished_second_step_are_no_further_weights(predictor):
+    mamba = {"num_heads": 8, "head_dim": 32, "n_groups": 1, "chunk_size": 16, "tie_word_embeddings": True}
+    model = built("mamba2", "ForCausalLM", **TEXT | mamba, hidden_size=128, num_hidden_layers=5)
+    trace = record(trained(model, 2, input_ids=IDS, labels=IDS))
+    order = trace.op_order
+    stored = order.start[order.where(lambda row: row.name == "torch::autograd::AccumulateGrad")]
+    cut = trace.with_op_order(order.select(order.end < stored[int(0.85 * len(stored))]))
+    sizes = predictor.identify(cut).geometry
+    assert min(sizes.params_range or [sizes.params]) == pytest.approx(model.num_parameters(), rel=0.03)

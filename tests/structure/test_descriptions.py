@@ -9,7 +9,6 @@ import pytest
 from modelid.bundle.background import without_shapes
 from modelid.ops.layouts import current_layouts
 from modelid.structure.model import LEAST_EXPLAINED
-from modelid.structure.ownership import rows_of
 from modelid.structure.steps import op_steps
 from modelid.trace import timeline_builder
 from tests.structure.built import Model, functional, record, torch
@@ -65,7 +64,7 @@ def with_less(trace, rng):
     spans += [(0, rng.randrange(len(order) // 2)), (rng.randrange(len(order) // 2, len(order)), None)]
     # One that ends between two blocks is just what a shallower model leaves.
     windows = (window for span in spans if not may_be_an_end(window := order.select(slice(*span))))
-    for each in (trace, *(replace(trace, rows=rows_of(window), op_order=window) for window in windows)):
+    for each in (trace, *(trace.with_op_order(window) for window in windows)):
         yield from (each, without_shapes(each))
     yield from (replace(each, op_order=None) for each in (trace, without_shapes(trace)))
 

@@ -1,7 +1,5 @@
 """A part of a pass gives no depth, wherever the profiler starts or stops."""
 
-from dataclasses import replace
-
 import pytest
 
 from modelid.bundle.background import without_shapes
@@ -9,7 +7,6 @@ from modelid.fields import UNKNOWN
 from modelid.ops.layouts import current_layouts
 from modelid.structure.find import find_structures
 from modelid.structure.model import Gap
-from modelid.structure.ownership import rows_of
 from tests.structure.built import Model, record
 from tests.structure.jobs import Op, attention, block, decoder, encoder, linear, lookup, plain, trace_of
 
@@ -18,7 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 
 def only(trace, kept):
     order = trace.op_order.select(kept)
-    return replace(trace, rows=rows_of(order), op_order=order)
+    return trace.with_op_order(order)
 
 
 def structure(trace):

@@ -1,7 +1,6 @@
 """Disturb a capture's order as real jobs do, so that the confidence covers mistakes in the structure."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from random import Random
 
 import numpy as np
@@ -9,7 +8,6 @@ import numpy as np
 from modelid.fields import NO_MODEL
 from modelid.learn.corpus import Capture
 from modelid.learn.rewrites.rows import op
-from modelid.structure.ownership import rows_of
 from modelid.trace import OpRow, Trace
 from modelid.trace.timeline import Timeline
 
@@ -62,7 +60,7 @@ def in_turn(trace: Trace, runs: Sequence[Timeline[OpRow]]) -> Trace:
     order = Timeline(
         tuple(items), item, start, np.concatenate([run.duration for run in runs]), np.zeros_like(item)
     )
-    return replace(trace, rows=rows_of(order), op_order=order)
+    return trace.with_op_order(order)
 
 
 def _stray(rng: Random) -> Timeline[OpRow]:
