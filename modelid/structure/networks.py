@@ -83,10 +83,10 @@ def find_networks(strands: Sequence[Sequence[Segment]], steps: Steps) -> list[Ne
 
 
 def _first_start(network: Network) -> int:
-    """The step at which it first started. What the trace shows of an earlier run does not count."""
-    first = network.runs[0]
-    started_before = first.is_first and not first.reads_input and network.main.reads_input
-    return int(network.runs[started_before].steps[0])
+    """The step at which it first ran. A decoder that the trace opens within ends the pass before."""
+    first, main = network.runs[0], network.main
+    started_before = first.is_first and not first.reads_input and main.reads_input
+    return int(network.runs[started_before and (main.has_head or main.crosses)].steps[0])
 
 
 def _fullness(segment: Segment) -> tuple[int, int]:

@@ -97,3 +97,9 @@ def test_a_window_with_the_commonest_widths_borrows_no_checkpoint_s_depth(identi
     ops = [lookup(24, 30522, 768), lookup(24, 2, 768), *block(24, 768, 3072) * 14, attention(24, 768)]
     sizes = identify(ops).geometry
     assert (sizes.hidden, sizes.layers, sizes.params) == (768, None, None)
+
+
+@pytest.mark.parametrize("start", [15, 65], ids=["within the encoder", "within the decoder"])
+def test_an_encoder_and_its_decoder_are_one_model_wherever_the_first_pass_is_cut(identify, start):
+    one_pass = encoder(layers=5) + decoder(layers=4, hidden=448, ffn=1664, vocab=21000, tokens=9, encoded=24)
+    assert [model.geometry.layers for model in identify((one_pass * 3)[start:]).models] == [9]
